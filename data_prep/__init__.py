@@ -1,0 +1,1 @@
+"""Offline work that runs once: official files and pictures to ArrayRecord shards."""

@@ -1,0 +1,28 @@
+"""`uvqa extract`: fills a dataset's feature store."""
+
+import importlib
+
+from data_prep.features.request import Request
+from universal_vqa.errors import UserError
+
+# Each kind's module has `extract(request)`. They are imported on demand, as some need JAX.
+KINDS = {
+    "scene": "scene",
+}
+
+
+def check_kind(kind: str) -> None:
+    if kind not in KINDS:
+        raise UserError(f"There are no {kind!r} features. Choose from: {', '.join(KINDS)}.")
+
+
+def extract(request: Request) -> None:
+    from universal_vqa.data.feature_store import FeatureStore
+
+    check_kind(request.kind)
+    importlib.import_module(f"{__name__}.{KINDS[request.kind]}").extract(request)
+    stored = FeatureStore(request.folder).rows
+    for split, images in request.images_by_split.items():
+        covered = sum(image in stored for image in images)
+        where = f"{request.dataset.name}/{split}"
+        print(f"{where}: {request.kind} features for {covered:,} of {len(images):,} images")

@@ -1,0 +1,122 @@
+"""`uvqa prepare`: a release's questions to a TFDS dataset."""
+
+import collections
+import hashlib
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from tqdm import tqdm
+
+from data_prep.datasets.release import Release
+from universal_vqa.data import catalog
+from universal_vqa.data.catalog import Dataset
+from universal_vqa.data.question import MAX_CHARACTERS, Question
+from universal_vqa.data.question_set import encode, write_splits
+from universal_vqa.data.vocabulary import commonest
+from universal_vqa.errors import UserError
+from universal_vqa.files import sole_writer
+
+
+def prepare(release: Release, kind: str, name: str, root: Path) -> Dataset:
+    """Any earlier dataset of that name stays whole until the new one is."""
+    home = catalog.question_folder(root, name)
+    with sole_writer(home):
+        previous = (home / "dataset.json").exists() and catalog.open_dataset(root, name)
+        if previous and release.generated and not previous.generated:
+            raise UserError(f"Generated data would replace {name}. Give it another --name.")
+        collection, census, partial = release.collection(root), _Census(release), home / "partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        try:
+            partial.mkdir()
+            write_splits(partial, {split: census.records(split) for split in release.splits()})
+            census.digest.update(collection.encode())
+            dataset = Dataset(
+                root=root,
+                name=name,
+                kind=kind,
+                source=str(release.path.resolve()),
+                collection=collection,
+                generated=release.generated,
+                fingerprint=census.digest.hexdigest()[:16],
+                protocol=release.protocol,
+                splits=census.sizes,
+                labelled=census.labelled,
+                guesses={group: commonest(seen)[0] for group, seen in census.answers.items()},
+            )
+            _move_into_place(partial, dataset.folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+        dataset.save()
+        for folder in home.iterdir():
+            if folder.is_dir() and folder != dataset.folder:
+                shutil.rmtree(folder)
+    for split, size in dataset.splits.items():
+        official = None if release.generated else release.official_counts.get(split)
+        print(
+            f"{name}/{split}: {size:,} questions"
+            + (f" (official: {official:,})" if official else "")
+            + ("" if split in dataset.labelled else ", without answers")
+            + (", generated" if release.generated else "")
+        )
+    return dataset
+
+
+def _move_into_place(partial: Path, folder: Path) -> None:
+    """File by file, which also repairs a damaged copy of the same content."""
+    folder.mkdir(exist_ok=True)
+    for cache in folder.glob("*.npz"):
+        cache.unlink()
+    for file in partial.iterdir():
+        file.replace(folder / file.name)
+
+
+class _Census:
+    """Checks, counts and fingerprints questions on their way to disk."""
+
+    def __init__(self, release: Release):
+        self.release = release
+        self.digest = hashlib.sha256()
+        self.sizes: dict[str, int] = {}
+        self.labelled: list[str] = []
+        self.answers: dict[str, collections.Counter] = collections.defaultdict(collections.Counter)
+
+    def records(self, split: str) -> Iterator[dict[str, str]]:
+        protocol, where = self.release.protocol, f"{self.release.path}, split {split}"
+        ids: set[str] = set()
+        unanswered = []
+        self.digest.update(split.encode())
+        questions = self.release.questions(split)
+        for question in tqdm(questions, f"prepare {split}", unit=" questions", disable=None):
+            _check(question, ids, where)
+            targets = self.release.targets(question) if question.answers else {}
+            if not question.answers:
+                unanswered.append(question.id)
+            elif split in protocol.train_splits and protocol.guess_by in question.types:
+                self.answers[question.types[protocol.guess_by]].update(list(targets)[:1])
+            record = encode(question._replace(targets=targets))
+            self.digest.update("\0".join(record.values()).encode())
+            yield record
+        if not ids:
+            raise UserError(f"{where} has no questions. Check the dataset's name and --source.")
+        if 0 < len(unanswered) < len(ids):
+            raise UserError(
+                f"{where}: {len(unanswered):,} of {len(ids):,} questions have no answer, first "
+                f"{unanswered[0]}. A split needs answers for all of its questions or for none."
+            )
+        self.sizes[split] = len(ids)
+        if not unanswered:
+            self.labelled.append(split)
+
+
+def _check(question: Question, ids: set[str], where: str) -> None:
+    if question.id in ids:
+        raise UserError(f"{where}: question id {question.id} occurs twice. Ids must differ.")
+    ids.add(question.id)
+    if not isinstance(question.text, str) or not question.text.strip("?, \t\r\n"):
+        raise UserError(f"{where}: question {question.id} has no text. Fill it in or remove it.")
+    if len(question.text) > MAX_CHARACTERS:
+        raise UserError(
+            f"{where}: question {question.id} has {len(question.text):,} characters, and the "
+            f"limit is {MAX_CHARACTERS:,}. Shorten or remove it."
+        )

@@ -1,0 +1,1 @@
+"""CLEVR-style scenes, functional programs and questions."""

@@ -1,0 +1,124 @@
+"""`uvqa generate`: scenes and questions, written in the layout of the CLEVR release."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+import multiprocessing
+import random
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, TextIO
+
+from tqdm import tqdm
+
+from data_prep.scenes.layout import sample_scene
+from data_prep.scenes.questions import Questioner
+from data_prep.scenes.template import BUILT_IN, Template, load_templates
+from data_prep.scenes.world import ATTRIBUTES, GENERATOR, PALETTES, Palette
+from universal_vqa.errors import UserError
+from universal_vqa.files import new_folder
+
+VAL_SHARE = 15 / 70  # validation scenes per training scene, as in CLEVR
+# A chunk has its own seed and answer tallies, so the output is the same on any number of cores.
+SCENES_PER_CHUNK = 250
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    split: str
+    scenes: int
+    seed: int
+    templates: list[Template]
+    palette: Palette
+
+
+def generate(
+    out: Path,
+    *,
+    scenes: int = 70_000,
+    templates: Path | None = None,
+    palette: str = "all",
+    seed: int = 0,
+) -> dict[str, int]:
+    """Writes a train split of `scenes` scenes and a val split; returns their question counts."""
+    if scenes < 1:
+        raise UserError(f"--scenes must be at least 1, not {scenes}.")
+    loaded, colours = load_templates(templates or BUILT_IN), _load_palette(palette)
+    sizes = {"train": scenes, "val": max(1, round(scenes * VAL_SHARE))}
+    with new_folder(out) as folder:
+        return {
+            split: _write_split(folder, Job(split, size, seed, loaded, colours))
+            for split, size in sizes.items()
+        }
+
+
+def _load_palette(name: str) -> Palette:
+    if name in PALETTES:
+        return PALETTES[name]
+    try:
+        colours = json.loads(Path(name).read_bytes())
+        palette = {shape: tuple(colours[shape]) for shape in ATTRIBUTES["shape"]}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"--palette takes {', '.join(PALETTES)} or a JSON file that lists the colours of "
+            f"cube, sphere and cylinder. {name} is neither: {error}"
+        ) from error
+    for shape, listed in palette.items():
+        if not listed or not set(listed) <= set(ATTRIBUTES["color"]):
+            raise UserError(f"{name}: give {shape} some of {', '.join(ATTRIBUTES['color'])}.")
+    return palette
+
+
+def _write_split(folder: Path, job: Job) -> int:
+    info = {"generator": GENERATOR, "split": job.split, "seed": job.seed}
+    placed = asked = 0
+    with (
+        _json_list(folder, "scenes", info) as scene_file,
+        _json_list(folder, "questions", info) as question_file,
+        tqdm(total=job.scenes, desc=f"generate {job.split}", unit=" scenes", disable=None) as bar,
+    ):
+        for scenes, questions in _chunks(job):
+            scene_file.write((",\n" if placed else "") + ",\n".join(scenes))
+            placed += len(scenes)
+            for question in questions:
+                separator = ",\n" if asked else ""
+                question_file.write(f'{separator}{{"question_index": {asked}, {question[1:]}')
+                asked += 1
+            bar.update(len(scenes))
+    return asked
+
+
+@contextlib.contextmanager
+def _json_list(folder: Path, kind: str, info: dict[str, Any]) -> Iterator[TextIO]:
+    (folder / kind).mkdir(exist_ok=True)
+    with (folder / kind / f"CLEVR_{info['split']}_{kind}.json").open("w") as file:
+        file.write(f'{{"info": {json.dumps(info)}, "{kind}": [\n')
+        yield file
+        file.write("\n]}\n")
+
+
+def _chunks(job: Job) -> Iterator[tuple[list[str], list[str]]]:
+    starts = range(0, job.scenes, SCENES_PER_CHUNK)
+    make = functools.partial(_make_chunk, job)
+    if len(starts) == 1:
+        yield make(0)
+        return
+    # Forking is unsafe once JAX has started its threads, as it has in a notebook.
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        yield from pool.map(make, starts)
+
+
+def _make_chunk(job: Job, start: int) -> tuple[list[str], list[str]]:
+    """Scenes and questions as JSON text, which is cheap to send between processes."""
+    rng = random.Random(f"{job.seed}/{job.split}/{start}")
+    questioner = Questioner(job.templates, rng)
+    scenes, questions = [], []
+    for index in range(start, min(start + SCENES_PER_CHUNK, job.scenes)):
+        filename = f"CLEVR_{job.split}_{index:06d}.png"
+        image = {"split": job.split, "image_index": index, "image_filename": filename}
+        scene = sample_scene(rng, job.palette)
+        scenes.append(json.dumps(image | scene))
+        questions += [json.dumps(image | question) for question in questioner.ask(scene)]
+    return scenes, questions

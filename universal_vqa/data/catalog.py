@@ -1,0 +1,114 @@
+"""Where prepared data lives, and what is known about each dataset.
+
+    questions/NAME/dataset.json       the card, written last: it names the folder that is complete
+    questions/NAME/FINGERPRINT/       a TFDS dataset
+    features/COLLECTION/KIND/         a feature store, shared by all datasets on those images
+"""
+
+import dataclasses
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import platformdirs
+
+from universal_vqa.errors import UserError
+from universal_vqa.files import check_format, read_json, write_json
+
+FORMAT = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Protocol:
+    """How a dataset is used, unless a config says otherwise."""
+
+    metric: str
+    train_splits: Sequence[str] = ("train",)
+    eval_splits: Sequence[str] = ("val",)
+    max_tokens: int = 14
+    spatial_grid: bool = False  # whether features from pixels take it
+    answer_splits: Sequence[str] = ()  # in which answers are counted; by default those trained on
+    min_answer_count: int = 1
+    max_answers: int | None = None
+    guess_by: str | None = None  # the question type whose commonest answer is the blind baseline
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    root: Path  # the data folder; not stored, so that the folder can move
+    name: str
+    kind: str  # the reader that prepared it
+    source: str
+    collection: str
+    generated: bool
+    fingerprint: str  # of all its records
+    protocol: Protocol
+    splits: Mapping[str, int]  # questions in each
+    labelled: Sequence[str]  # the splits with answers
+    guesses: Mapping[str, str]  # see `Protocol.guess_by`
+
+    @property
+    def title(self) -> str:
+        return title_of(self.name, self.generated)
+
+    @property
+    def folder(self) -> Path:
+        return question_folder(self.root, self.name) / self.fingerprint
+
+    def check_split(self, split: str) -> None:
+        if split not in self.splits:
+            raise UserError(f"{self.name} has no split {split!r}, only {', '.join(self.splits)}.")
+
+    def feature_folder(self, kind: str) -> Path:
+        return self.root / "features" / self.collection / kind
+
+    def feature_kinds(self) -> list[str]:
+        return sorted(path.parent.name for path in self.feature_folder("").glob("*/store.json"))
+
+    def save(self) -> None:
+        card = {"format": FORMAT} | dataclasses.asdict(self)
+        del card["root"], card["name"]
+        write_json(self.folder.parent / "dataset.json", card)
+
+
+def title_of(name: str, generated: bool) -> str:
+    """The name under which scores are reported: generated data never passes for a benchmark."""
+    return re.sub("(?i)clevr|cogent", "generated", name) if generated else name
+
+
+def data_root(given: Path | None = None) -> Path:
+    default = os.environ.get("UNIVERSAL_VQA_DATA") or platformdirs.user_cache_dir("universal_vqa")
+    return Path(given or default).expanduser().resolve()
+
+
+def question_folder(root: Path, name: str) -> Path:
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise UserError(f"{name!r} cannot name a dataset. Use letters, digits, '_', '-' and '.'.")
+    return root / "questions" / name
+
+
+def prepared_names(root: Path) -> list[str]:
+    return sorted(path.parent.name for path in root.glob("questions/*/dataset.json"))
+
+
+def open_dataset(root: Path, name: str) -> Dataset:
+    path = question_folder(root, name) / "dataset.json"
+    if not path.exists():
+        raise UserError(_how_to_prepare(root, name))
+    card = read_json(path)
+    check_format(card.pop("format"), FORMAT, path)
+    return Dataset(root, name, **card | {"protocol": Protocol(**card["protocol"])})
+
+
+def _how_to_prepare(root: Path, name: str) -> str:
+    others = ", ".join(prepared_names(root)) or "nothing"
+    steps = f"  uvqa prepare DATASET --source PATH --name {name} --features KIND"
+    if name == "clevr":
+        steps = (
+            "  curl -O https://dl.fbaipublicfiles.com/clevr/CLEVR_v1.0_no_images.zip\n"
+            "  uvqa prepare clevr --source CLEVR_v1.0_no_images.zip --features scene\n"
+            "To try it on generated data, with no download:\n"
+            "  python -m universal_vqa.main --config=configs/ramen_clevr.py:demo"
+        )
+    return f"No dataset {name!r} is prepared in {root} (it holds: {others}). Run:\n{steps}"

@@ -1,0 +1,148 @@
+"""Region features on disk: ArrayRecord shards with one record for each image.
+
+A record is its N boxes in float32, then its N x D features in float16, little-endian. A shard
+counts once its index, `SHARD.json`, exists, so an interrupted job loses one shard at most.
+"""
+
+import contextlib
+import dataclasses
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from array_record.python import array_record_data_source, array_record_module
+from jaxtyping import Bool, Float, Float16, Float32, Int
+
+from universal_vqa.errors import UserError
+from universal_vqa.files import check_format, read_json, sole_writer, write_json
+
+FORMAT = 1
+SHARD_BYTES = 256 << 20
+BOX_BYTES = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Extractor:
+    """What made a set of features. Two sets are interchangeable only if all of this agrees."""
+
+    kind: str
+    width: int
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # as JSON gives them
+
+
+class Regions(NamedTuple):
+    """Several images' regions, padded with zeros."""
+
+    features: Float16[np.ndarray, "I N D"]
+    boxes: Float32[np.ndarray, "I N 4"]  # x1, y1, x2, y2 as fractions of the image
+    mask: Bool[np.ndarray, "I N"]
+
+    @classmethod
+    def blank(cls, images: int, slots: int, width: int) -> "Regions":
+        features = np.zeros((images, slots, width), np.float16)
+        boxes = np.zeros((images, slots, 4), np.float32)
+        return cls(features, boxes, np.zeros((images, slots), bool))
+
+
+class FeatureStore:
+    def __init__(self, folder: Path):
+        self.folder = folder
+        card = read_json(folder / "store.json")
+        check_format(card.pop("format"), FORMAT, folder)
+        self.extractor = Extractor(**card)
+        indexes = {path: read_json(path) for path in sorted(folder.glob("shard-*.json"))}
+        self.shards = [path.with_suffix(".array_record") for path in indexes]
+        images = [image for index in indexes.values() for image in index["images"]]
+        self.rows = {image: row for row, image in enumerate(images)}
+        self.counts = np.array([n for index in indexes.values() for n in index["regions"]], int)
+        self._records: Any = None
+        for shard, index in zip(self.shards, indexes.values(), strict=True):
+            if not shard.exists() or shard.stat().st_size != index["bytes"]:
+                raise UserError(
+                    f"{shard} is missing or cut short. Delete {shard.with_suffix('.json')}, then "
+                    "run `uvqa extract` again to restore its images."
+                )
+
+    def read_into(self, out: Regions, places: Sequence[int], rows: Int[np.ndarray, " I"]) -> None:
+        """Puts the image in each of `rows` at its place in `out`."""
+        if self._records is None:
+            paths = [str(shard) for shard in self.shards]
+            self._records = array_record_data_source.ArrayRecordDataSource(paths)
+        for place, row in zip(places, rows.tolist(), strict=True):
+            record, count = self._records[row], self.counts[row]
+            out.boxes[place, :count] = np.frombuffer(record, "<f4", 4 * count).reshape(count, 4)
+            features = np.frombuffer(record, "<f2", offset=BOX_BYTES * count)
+            out.features[place, :count] = features.reshape(count, -1)
+            out.mask[place, :count] = True
+
+
+class StoreWriter:
+    def __init__(self, folder: Path, width: int, prefix: str, present: set[str]):
+        self.folder, self.width, self.prefix, self.present = folder, width, prefix, present
+        self._regions: dict[str, int] = {}  # of the open shard
+        self._bytes = 0
+
+    def __contains__(self, image: str) -> bool:
+        return image in self.present
+
+    def add(
+        self, image: str, features: Float[np.ndarray, "N D"], boxes: Float[np.ndarray, "N 4"]
+    ) -> None:
+        record = self._encode(image, features, boxes)
+        if not self._regions:
+            self._path = self.folder / f"{self.prefix}{uuid.uuid4().hex}.array_record"
+            # One record to a group, uncompressed, reads five times faster at random.
+            options = "group_size:1,uncompressed"
+            self._shard = array_record_module.ArrayRecordWriter(str(self._path), options)
+        self._shard.write(record)
+        self._regions[image] = len(features)
+        self.present.add(image)
+        self._bytes += len(record)
+        if self._bytes >= SHARD_BYTES:
+            self.commit()
+
+    def commit(self) -> None:
+        """Makes everything added so far survive a kill."""
+        regions, self._regions, self._bytes = self._regions, {}, 0
+        if regions:
+            self._shard.close()
+            index = {"images": list(regions), "regions": list(regions.values())}
+            write_json(self._path.with_suffix(".json"), index | {"bytes": self._path.stat().st_size})
+
+    def _encode(self, image: str, features: np.ndarray, boxes: np.ndarray) -> bytes:
+        count = len(features)
+        if not count or features.shape != (count, self.width) or boxes.shape != (count, 4):
+            raise UserError(
+                f"Image {image} has features of shape {features.shape} and boxes of shape "
+                f"{boxes.shape}; expected (N, {self.width}) and (N, 4) with N of at least 1."
+            )
+        if not (np.abs(features).max() <= np.finfo(np.float16).max and np.isfinite(boxes).all()):
+            raise UserError(f"Image {image} has values that are not finite in half precision.")
+        return boxes.astype("<f4").tobytes() + features.astype("<f2").tobytes()
+
+
+@contextlib.contextmanager
+def writing_store(folder: Path, extractor: Extractor, part: int = 0) -> Iterator[StoreWriter]:
+    """Adds to a store, keeping finished work whatever ends the block.
+
+    Processes that divide the images between them each take another `part`.
+    """
+    prefix = f"shard-{part}-"
+    with sole_writer(folder, f".lock-{part}"):
+        if not any(folder.glob("shard-*.json")):
+            write_json(folder / "store.json", {"format": FORMAT} | dataclasses.asdict(extractor))
+        store = FeatureStore(folder)
+        if store.extractor != extractor:
+            raise UserError(
+                f"{folder} holds features made by {store.extractor}, which cannot be mixed with "
+                f"those of {extractor}. Use another --data_dir, or delete that folder."
+            )
+        for unfinished in set(folder.glob(f"{prefix}*.array_record")) - set(store.shards):
+            unfinished.unlink()
+        writer = StoreWriter(folder, extractor.width, prefix, set(store.rows))
+        try:
+            yield writer
+        finally:
+            writer.commit()

@@ -1,0 +1,71 @@
+"""The words and answers that a model knows, and questions as its arrays."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float32, Int32
+
+from universal_vqa.data.table import Column, Table
+from universal_vqa.text.tokenizer import PADDING, UNKNOWN, WORDS, Tokenizer
+
+RESERVED_WORDS = (PADDING, UNKNOWN)
+
+
+class Rows(NamedTuple):
+    """Questions as arrays."""
+
+    tokens: Int32[np.ndarray, "Q T"]
+    lengths: Int32[np.ndarray, " Q"]
+    image: Int32[np.ndarray, " Q"]  # an index into the images of whatever holds these rows
+    # The targets are sparse. Padding, and an answer outside the vocabulary, score zero.
+    answers: Int32[np.ndarray, "Q K"]
+    scores: Float32[np.ndarray, "Q K"]
+
+    def take(self, chosen: np.ndarray) -> "Rows":
+        return Rows(*(column[chosen] for column in self))
+
+
+@dataclasses.dataclass(frozen=True)
+class Vocabulary:
+    words: Sequence[str]  # padding first
+    answers: Sequence[str]
+    max_tokens: int
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return WORDS
+
+    @functools.cached_property
+    def word_ids(self) -> dict[str, int]:
+        return {word: i for i, word in enumerate(self.words)}
+
+    @functools.cached_property
+    def answer_ids(self) -> dict[str, int]:
+        return {answer: i for i, answer in enumerate(self.answers)}
+
+    def encode(self, table: Table, max_targets: int = 1) -> Rows:
+        words = _look_up(table.words, self.word_ids, self.word_ids[UNKNOWN])
+        answers = _look_up(table.answers, self.answer_ids, -1)
+        return Rows(
+            table.words.padded(words, self.max_tokens),
+            table.words.lengths.clip(1, self.max_tokens),
+            table.images.codes,
+            table.answers.padded(answers.clip(0), max_targets),
+            table.answers.padded(table.scores * (answers >= 0), max_targets),
+        )
+
+
+def commonest(
+    counts: collections.Counter[str], min_count: int = 1, most: int | None = None
+) -> list[str]:
+    """Commonest first, and ties in alphabetical order, so that file order changes nothing."""
+    ranked = sorted(counts, key=lambda name: (-counts[name], name))
+    return [name for name in ranked if counts[name] >= min_count][:most]
+
+
+def _look_up(column: Column, ids: dict[str, int], missing: int) -> Int32[np.ndarray, " total"]:
+    return np.array([ids.get(name, missing) for name in column.names], np.int32)[column.codes]

@@ -1,0 +1,70 @@
+"""Writing files and folders so that a killed job never leaves one that looks complete."""
+
+import contextlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from universal_vqa.errors import UserError
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a temporary name, which becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield partial
+        os.replace(partial, path)
+    finally:
+        if partial.is_dir():
+            shutil.rmtree(partial)
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Like `replacing`, for a folder that must be absent or empty."""
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise UserError(f"{path} already exists and is not an empty folder. Choose another.")
+    with replacing(path.resolve()) as partial:
+        partial.mkdir()
+        yield partial
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", "utf-8")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON: {error}") from error
+
+
+def check_format(found: int, known: int, what: object) -> None:
+    if found > known:
+        raise UserError(
+            f"{what} has format version {found}, and this release reads up to version {known}. "
+            "Upgrade universal_vqa."
+        )
+
+
+@contextlib.contextmanager
+def sole_writer(folder: Path, name: str = ".lock") -> Iterator[None]:
+    """Refuses a second writer. The system releases the lock however the process ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / name).acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"Another process is writing to {folder}. Wait for it to end.") from None
+    with lock:
+        yield

@@ -1,0 +1,49 @@
+"""Linear layers, initialised as in PyTorch, on which the published models were tuned."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+
+def uniform(rngs: nnx.Rngs, shape: Sequence[int], bound: float) -> nnx.Param:
+    return nnx.Param(jax.random.uniform(rngs.params(), shape, jnp.float32, -bound, bound))
+
+
+class Linear(nnx.Module):
+    """W [x ; y ; ...] + b, without building the concatenation.
+
+    A part with fewer axes is projected once and then repeated, so a question [B, H] beside its
+    regions [B, N, D] costs one product instead of N.
+    """
+
+    def __init__(
+        self,
+        inputs: int | Sequence[int],
+        outputs: int,
+        *,
+        bound: float | None = None,
+        rngs: nnx.Rngs,
+    ):
+        widths = [inputs] if isinstance(inputs, int) else inputs
+        bound = bound or sum(widths) ** -0.5
+        self.kernels = nnx.List(uniform(rngs, (width, outputs), bound) for width in widths)
+        self.bias = uniform(rngs, (outputs,), bound)
+
+    def __call__(self, *parts: Float[Array, "B ... D"]) -> Float[Array, "B ... H"]:
+        return affine(parts, [kernel[...] for kernel in self.kernels], self.bias[...])
+
+
+def affine(
+    parts: Sequence[Float[Array, "B ... D"]],
+    kernels: Sequence[Float[Array, "D H"]],
+    bias: Float[Array, " H"],
+) -> Float[Array, "B ... H"]:
+    rank = max(part.ndim for part in parts)
+    result = bias.astype(parts[0].dtype)
+    for part, kernel in sorted(zip(parts, kernels, strict=True), key=lambda pair: pair[0].ndim):
+        product = part.reshape(-1, part.shape[-1]) @ kernel.astype(part.dtype)
+        result = result + product.reshape(*part.shape[:-1], *[1] * (rank - part.ndim), -1)
+    return result

@@ -1,0 +1,85 @@
+"""Recurrent layers over padded sequences, in one direction or both."""
+
+import functools
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+
+from universal_vqa.layers.linear import Linear
+from universal_vqa.layers.recurrence import Cell, State, recur
+
+
+class Reading(NamedTuple):
+    states: Float[Array, "B T H"]  # forward ; backward
+    summary: Float[Array, "B H"]  # the state with which each direction ends
+
+
+class Recurrent(nnx.Module):
+    """The inputs' share of the gates is one product for all steps; only the state's share loops."""
+
+    cell: ClassVar[Cell]
+    gates: ClassVar[int]
+
+    def __init__(
+        self, inputs: int | Sequence[int], width: int, *, directions: int = 1, rngs: nnx.Rngs
+    ):
+        linear = functools.partial(Linear, outputs=self.gates * width, bound=width**-0.5, rngs=rngs)
+        self.from_input = nnx.List(linear(inputs) for _ in range(directions))
+        self.from_state = nnx.List(linear(width) for _ in range(directions))
+
+    def __call__(
+        self, sequence: Float[Array, "B T D"], *beside: Float[Array, "B E"], mask: Bool[Array, "B T"]
+    ) -> Reading:
+        """Reads [sequence_t ; beside] at each step t."""
+        orders = self._in_order(sequence)
+        parts = [part[None] for part in beside]
+        gates = [linear(x, *parts) for linear, x in zip(self.from_input, orders, strict=True)]
+        return self._run(gates, mask)
+
+    def read_words(
+        self, table: Float[Array, "V D"], tokens: Int[Array, "B T"], mask: Bool[Array, "B T"]
+    ) -> Reading:
+        """Reads `table[tokens]`. A small vocabulary is projected first, once for each word."""
+        if len(table) >= tokens.size or len(table) >= table.shape[1]:
+            return self(table[tokens], mask=mask)
+        orders = self._in_order(jax.nn.one_hot(tokens, len(table), dtype=table.dtype))
+        gates = [x @ linear(table) for linear, x in zip(self.from_input, orders, strict=True)]
+        return self._run(gates, mask)
+
+    def _in_order(self, x: Array) -> list[Array]:
+        """Time first, in the order in which each direction meets the steps."""
+        x = x.swapaxes(0, 1)
+        return [x, x[::-1]][: len(self.from_state)]
+
+    def _run(self, gates: list[Float[Array, "T B G"]], mask: Bool[Array, "B T"]) -> Reading:
+        run = functools.partial(recur, self.cell)
+        directions = [
+            (x, linear.kernels[0][...], linear.bias[...], keep)
+            for x, linear, keep in zip(gates, self.from_state, self._in_order(mask), strict=True)
+        ]
+        if jax.default_backend() == "cpu":
+            hidden = [run(*direction) for direction in directions]
+        else:  # one batched loop halves the kernel launches
+            hidden = list(jax.vmap(run)(*map(jnp.stack, zip(*directions, strict=True))))
+        states = jnp.concatenate([hidden[0], *(each[::-1] for each in hidden[1:])], -1)
+        summary = jnp.concatenate([each[-1] for each in hidden], -1)
+        return Reading(states.swapaxes(0, 1).astype(gates[0].dtype), summary.astype(gates[0].dtype))
+
+
+def _gru_update(from_input: Array, from_state: Array, state: State) -> State:
+    x_reset, x_update, x_candidate = jnp.split(from_input, 3, -1)
+    h_reset, h_update, h_candidate = jnp.split(from_state, 3, -1)
+    reset, update = jax.nn.sigmoid(x_reset + h_reset), jax.nn.sigmoid(x_update + h_update)
+    candidate = jnp.tanh(x_candidate + reset * h_candidate)
+    return (candidate + update * (state[0] - candidate),)
+
+
+class GRU(Recurrent):
+    """PyTorch's variant, which has two biases for each gate."""
+
+    cell = Cell(_gru_update, state_parts=1)
+    gates = 3
