@@ -30,7 +30,7 @@ def prepare(release: Release, kind: str, name: str, root: Path) -> Dataset:
         try:
             partial.mkdir()
             write_splits(partial, {split: census.records(split) for split in release.splits()})
-            census.digest.update(collection.encode())
+            marks = {split: _mark(collection + digest) for split, digest in census.digests.items()}
             dataset = Dataset(
                 root=root,
                 name=name,
@@ -38,9 +38,10 @@ def prepare(release: Release, kind: str, name: str, root: Path) -> Dataset:
                 source=str(release.path.resolve()),
                 collection=collection,
                 generated=release.generated,
-                fingerprint=census.digest.hexdigest()[:16],
+                fingerprint=_mark(str(sorted(marks.items()))),
                 protocol=release.protocol,
                 splits=census.sizes,
+                split_marks=marks,
                 labelled=census.labelled,
                 guesses={group: commonest(seen)[0] for group, seen in census.answers.items()},
             )
@@ -62,6 +63,10 @@ def prepare(release: Release, kind: str, name: str, root: Path) -> Dataset:
     return dataset
 
 
+def _mark(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
 def _move_into_place(partial: Path, folder: Path) -> None:
     """File by file, which also repairs a damaged copy of the same content."""
     folder.mkdir(exist_ok=True)
@@ -76,7 +81,7 @@ class _Census:
 
     def __init__(self, release: Release):
         self.release = release
-        self.digest = hashlib.sha256()
+        self.digests: dict[str, str] = {}
         self.sizes: dict[str, int] = {}
         self.labelled: list[str] = []
         self.answers: dict[str, collections.Counter] = collections.defaultdict(collections.Counter)
@@ -85,7 +90,7 @@ class _Census:
         protocol, where = self.release.protocol, f"{self.release.path}, split {split}"
         ids: set[str] = set()
         unanswered = []
-        self.digest.update(split.encode())
+        digest = hashlib.sha256()
         questions = self.release.questions(split)
         for question in tqdm(questions, f"prepare {split}", unit=" questions", disable=None):
             _check(question, ids, where)
@@ -95,7 +100,7 @@ class _Census:
             elif split in protocol.train_splits and protocol.guess_by in question.types:
                 self.answers[question.types[protocol.guess_by]].update(list(targets)[:1])
             record = encode(question._replace(targets=targets))
-            self.digest.update("\0".join(record.values()).encode())
+            digest.update("\0".join(record.values()).encode())
             yield record
         if not ids:
             raise UserError(f"{where} has no questions. Check the dataset's name and --source.")
@@ -104,7 +109,7 @@ class _Census:
                 f"{where}: {len(unanswered):,} of {len(ids):,} questions have no answer, first "
                 f"{unanswered[0]}. A split needs answers for all of its questions or for none."
             )
-        self.sizes[split] = len(ids)
+        self.sizes[split], self.digests[split] = len(ids), digest.hexdigest()
         if not unanswered:
             self.labelled.append(split)
 

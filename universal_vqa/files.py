@@ -50,9 +50,13 @@ def read_json(path: Path) -> Any:
         raise UserError(f"{path} is not valid JSON: {error}") from error
 
 
+class NewerFormatError(UserError):
+    """Stored data comes from a later release."""
+
+
 def check_format(found: int, known: int, what: object) -> None:
     if found > known:
-        raise UserError(
+        raise NewerFormatError(
             f"{what} has format version {found}, and this release reads up to version {known}. "
             "Upgrade universal_vqa."
         )

@@ -2,7 +2,7 @@
 
 from data_prep.datasets.clevr import Clevr
 from data_prep.datasets.release import Release
-from universal_vqa.errors import UserError
+from universal_vqa.errors import choose
 
 RELEASES: dict[str, type[Release]] = {
     "clevr": Clevr,
@@ -10,6 +10,4 @@ RELEASES: dict[str, type[Release]] = {
 
 
 def release_class(kind: str) -> type[Release]:
-    if kind not in RELEASES:
-        raise UserError(f"There is no dataset {kind!r}. Choose from: {', '.join(RELEASES)}.")
-    return RELEASES[kind]
+    return choose(RELEASES, kind, "dataset")

@@ -3,7 +3,7 @@
 import importlib
 
 from data_prep.features.request import Request
-from universal_vqa.errors import UserError
+from universal_vqa.errors import choose
 
 # Each kind's module has `extract(request)`. They are imported on demand, as some need JAX.
 KINDS = {
@@ -12,8 +12,7 @@ KINDS = {
 
 
 def check_kind(kind: str) -> None:
-    if kind not in KINDS:
-        raise UserError(f"There are no {kind!r} features. Choose from: {', '.join(KINDS)}.")
+    choose(KINDS, kind, "kind of features")
 
 
 def extract(request: Request) -> None:

@@ -45,6 +45,7 @@ class Dataset:
     fingerprint: str  # of all its records
     protocol: Protocol
     splits: Mapping[str, int]  # questions in each
+    split_marks: Mapping[str, str]  # fingerprints, by which a split is known under any name
     labelled: Sequence[str]  # the splits with answers
     guesses: Mapping[str, str]  # see `Protocol.guess_by`
 

@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from data_prep.datasets.clevr import Clevr
+from data_prep.features import extract
+from data_prep.features.request import Request
+from data_prep.prepare import prepare
+from data_prep.scenes.generate import generate
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _keep_out_of_the_users_data(tmp_path_factory):
+    os.environ["UNIVERSAL_VQA_DATA"] = str(tmp_path_factory.mktemp("default_data"))
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of real data samples and of the reference implementations' outputs."""
+    if not (folder := os.environ.get("UNIVERSAL_VQA_REFERENCE")):
+        pytest.skip("UNIVERSAL_VQA_REFERENCE does not name the reference folder")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_source(tmp_path_factory):
+    """Forty generated training scenes in CLEVR's layout. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("tiny_source")
+    generate(folder, scenes=40)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_data(tiny_source, tmp_path_factory):
+    """A data folder in which they are the dataset `tiny`, with scene features."""
+    root = tmp_path_factory.mktemp("tiny_data")
+    extract(Request(prepare(Clevr(tiny_source), "clevr", "tiny", root), "scene"))
+    return root

@@ -1,0 +1,41 @@
+"""`uvqa`: each command parses its flags and makes one call.
+
+A command's module has `declare(parser)` and `run(arguments)`. It imports what it needs inside
+`run`, so that `--help` and `score` never wait for JAX.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from universal_vqa.errors import UserError
+
+COMMANDS = {
+    "generate": "make CLEVR-style scenes and questions",
+    "prepare": "turn a dataset's questions into shards",
+    "extract": "compute or import region features for a prepared dataset",
+    "train": "train a model, or resume its run",
+    "eval": "restore a run, predict and score",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="uvqa", description="Visual question answering in JAX.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if argv and argv[0] == name:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.declare(command)
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown and "overrides" not in arguments:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    arguments.overrides = unknown
+    try:
+        module.run(arguments)
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,31 @@
+"""`uvqa extract`."""
+
+import argparse
+from pathlib import Path
+
+from data_prep.features import KINDS, extract
+from data_prep.features.request import Request
+from universal_vqa.cli import flags
+from universal_vqa.data.catalog import Dataset, data_root, open_dataset
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="a prepared dataset")
+    declare_features(parser, required=True)
+    flags.add_data_dir(parser)
+
+
+def declare_features(parser: argparse.ArgumentParser, required: bool) -> None:
+    parser.add_argument("--features", metavar="KIND", required=required, help=", ".join(KINDS))
+    parser.add_argument("--images", type=Path, help="the pictures, if not beside the questions")
+    parser.add_argument(
+        "--from", dest="origin", metavar="PATH", type=Path, help="files to import, or a run"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    extract_features(open_dataset(data_root(arguments.data_dir), arguments.name), arguments)
+
+
+def extract_features(dataset: Dataset, arguments: argparse.Namespace) -> None:
+    extract(Request(dataset, arguments.features, arguments.images, arguments.origin))

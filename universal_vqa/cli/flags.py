@@ -1,0 +1,18 @@
+"""Flags that several commands share."""
+
+import argparse
+from pathlib import Path
+
+
+def add_data_dir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data_dir",
+        type=Path,
+        help="where prepared data lives (default: $UNIVERSAL_VQA_DATA, else your cache folder)",
+    )
+
+
+def add_skip_missing(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--skip_missing", action="store_true", help="leave out questions that have no features"
+    )

@@ -1,0 +1,29 @@
+"""`uvqa prepare`."""
+
+import argparse
+from pathlib import Path
+
+from data_prep.datasets import RELEASES, release_class
+from universal_vqa.cli import extract, flags
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("dataset", metavar="DATASET", help=", ".join(RELEASES))
+    parser.add_argument("--source", type=Path, required=True, help="its folder, zip or file")
+    parser.add_argument("--name", help="what configs will call it (default: DATASET)")
+    extract.declare_features(parser, required=False)
+    flags.add_data_dir(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from data_prep.features import check_kind
+    from data_prep.prepare import prepare
+    from universal_vqa.data.catalog import data_root
+
+    if arguments.features:
+        check_kind(arguments.features)
+    release = release_class(arguments.dataset)(arguments.source)
+    name, root = arguments.name or arguments.dataset, data_root(arguments.data_dir)
+    dataset = prepare(release, arguments.dataset, name, root)
+    if arguments.features:
+        extract.extract_features(dataset, arguments)

@@ -1,0 +1,40 @@
+"""Ways to tell a model where each region lies."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from universal_vqa.layers.mode import widen
+
+SIDE = 16
+Features, Boxes = Float[Array, "... D"], Float[Array, "... 4"]
+
+
+def with_spatial_grid(features: Features, boxes: Boxes) -> Float[Array, "... D+512"]:
+    """Section 3.2 of "Answer Them All!": the features at unit length, then the x and the y of a
+    16 x 16 grid over each box."""
+    features = widen(features)
+    length = jnp.maximum(jnp.linalg.norm(features, axis=-1, keepdims=True), 1e-12)
+    along = jnp.linspace(0, 1, SIDE, dtype=features.dtype)
+    x1, y1, x2, y2 = jnp.split(boxes, 4, -1)
+    x = x1 + (x2 - x1) * jnp.tile(along, SIDE)
+    y = y1 + (y2 - y1) * jnp.repeat(along, SIDE)
+    return jnp.concatenate([features / length, x, y], -1)
+
+
+def position_code(boxes: Boxes) -> Float[Array, "... 7"]:
+    """The corners, width, height and area."""
+    sides = boxes[..., 2:] - boxes[..., :2]
+    return jnp.concatenate([boxes, sides, sides.prod(-1, keepdims=True)], -1)
+
+
+def with_position_code(features: Features, boxes: Boxes) -> Float[Array, "... D+7"]:
+    return jnp.concatenate([widen(features), position_code(boxes)], -1)
+
+
+SPATIAL_CODES: dict[str, Callable[[Features, Boxes], Features]] = {
+    "none": lambda features, _: features,
+    "grid": with_spatial_grid,
+    "position": with_position_code,
+}

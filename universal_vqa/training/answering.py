@@ -1,0 +1,194 @@
+"""The task of answering questions from labelled examples."""
+
+import collections
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+
+from universal_vqa.data import order
+from universal_vqa.data.catalog import open_dataset
+from universal_vqa.data.examples import Examples, Part, open_part, open_store
+from universal_vqa.data.feature_store import Regions
+from universal_vqa.data.table import load_table
+from universal_vqa.data.vocabulary import RESERVED_WORDS, Vocabulary, commonest
+from universal_vqa.errors import UserError, choose
+from universal_vqa.layers.mode import Mode
+from universal_vqa.models.interface import Model
+from universal_vqa.text.tokenizer import WORDS
+from universal_vqa.text.word_vectors import load_word_vectors
+from universal_vqa.training import transfer
+from universal_vqa.training.answerer import Answerer
+from universal_vqa.training.evaluation import evaluate_split, evaluation_splits
+from universal_vqa.training.losses import LOSSES
+from universal_vqa.training.mesh import Mesh
+from universal_vqa.training.prediction import Predictor
+from universal_vqa.training.supply import Questions, Supply
+from universal_vqa.training.task import Task
+from universal_vqa.training.trained import restore
+from universal_vqa.training.weights import Arrays, Blueprint, Weights
+
+
+# The grid's 512 values would drown the oracle's 19. Patches take the second paper's code.
+SPATIAL_CODE_OF_KIND = {"scene": "none", "pyramid": "position", "pooled_pyramid": "position"}
+
+
+class Answering(Task):
+    metrics = ("loss", "score")
+    tokenizer = WORDS
+
+    def __init__(self, config: ConfigDict, root: Path, mesh: Mesh):
+        super().__init__(config, root, mesh)
+        self.loss = choose(LOSSES, config.loss, "loss")
+        self.datasets = [open_dataset(root, name) for name in config.dataset.split("+")]
+        self.parent = restore(Path(config.init_from)) if config.init_from else None
+        self.parts, held_out = self._hold_out(self.open_parts())
+        self.answerer = self._choose_answerer()
+        for part in self.parts:
+            self.answerer.check_features(part.store)
+
+        examples = Examples(self.parts, self.answerer.vocabulary)
+        self.order = order.Order(self.draw(examples), config.batch_size, config.seed)
+        self.steps_per_epoch = self.order.steps_per_epoch
+        self.supply = Supply(examples, mesh, config.runtime.features)
+        self.constants = self.supply.resident
+        self.held_out = Examples(held_out, self.answerer.vocabulary) if held_out else None
+        if self.held_out:
+            self.predictor = Predictor(self.answerer, self.held_out, mesh, config.runtime)
+        self.card = self._describe()
+        self._announce(examples)
+
+    def create_model(self, rngs: nnx.Rngs) -> Model:
+        return self.answerer.create_model(rngs)
+
+    def pretrained(self, params: Arrays, stats: Arrays) -> Mapping[str, jax.typing.ArrayLike]:
+        arrays: dict = {}
+        if self.config.word_vectors:
+            path, width = Path(self.config.word_vectors), params[transfer.WORD_TABLE].shape[1]
+            words = self.answerer.vocabulary.words
+            arrays[transfer.WORD_TABLE] = load_word_vectors(path, words, width)
+        if self.parent:
+            arrays |= transfer.inherit(params | stats | arrays, self.parent)
+        return arrays
+
+    def batch(self, step: int, share: slice) -> Questions:
+        return self.supply.read(self.order(step)[share])
+
+    def measure(
+        self, model: Model, constants: Regions | None, batch: Questions, mode: Mode
+    ) -> dict[str, Float[Array, " B"]]:
+        rows = batch.rows
+        logits = self.answerer.apply(model, rows, batch.regions(constants), mode).logits
+        answers, scores = jnp.asarray(rows.answers), jnp.asarray(rows.scores)
+        earned = (scores * (answers == logits.argmax(1, keepdims=True))).sum(1)
+        return {"loss": self.loss(logits, answers, scores), "score": 100 * earned}
+
+    def validate(self, blueprint: Blueprint, weights: Weights) -> float | None:
+        if not self.held_out:
+            return None
+        rows, predicted = self.held_out.rows, self.predictor(weights)
+        return 100 * float((rows.scores * (rows.answers == predicted[:, None])).sum(1).mean())
+
+    def finish(self, workdir: Path) -> None:
+        self.supply.resident = None
+        trained = restore(workdir)
+        for dataset in self.datasets:
+            for split in evaluation_splits(dataset, self.config.eval_splits):
+                evaluate_split(workdir, trained, self.config, dataset, split)
+
+    def open_parts(self) -> list[Part]:
+        """The questions to learn from, before any are held out."""
+        config, parts = self.config, []
+        inherited = Answerer.from_card(self.parent.card).extractor.kind if self.parent else ""
+        for dataset in self.datasets:
+            store = open_store(dataset, config.features or inherited)
+            usual = [split for split in dataset.protocol.train_splits if split in dataset.splits]
+            for split in (*config.train_splits, *config.eval_splits):
+                dataset.check_split(split)
+            for split in config.train_splits or usual or dataset.protocol.train_splits:
+                parts.append(open_part(dataset, split, store, self.tokenizer, config.skip_missing))
+                if split not in dataset.labelled:
+                    raise UserError(f"{dataset.name}/{split} has no answers to train on.")
+        return parts
+
+    def draw(self, examples: Examples) -> order.Draw:
+        weights = self.config.dataset_weights
+        if not weights:
+            return order.each_once(len(examples))
+        if len(weights) != len(self.datasets) or min(weights) <= 0:
+            raise UserError("--config.dataset_weights needs one positive weight for each dataset.")
+        owners = np.repeat([p.dataset.name for p in self.parts], [p.chosen.sum() for p in self.parts])
+        return order.mixture([np.flatnonzero(owners == d.name) for d in self.datasets], weights)
+
+    def choose_vocabulary(self) -> Vocabulary:
+        words: collections.Counter[str] = collections.Counter()
+        for part in self.parts:
+            words += part.table.words.counts(part.chosen)
+        limit = self.config.max_tokens or max(d.protocol.max_tokens for d in self.datasets)
+        longest = max(int(part.table.words.lengths.max()) for part in self.parts)
+        known = [word for word in commonest(words) if word not in RESERVED_WORDS]
+        return Vocabulary([*RESERVED_WORDS, *known], self.choose_answers(), min(limit, longest))
+
+    def choose_answers(self) -> list[str]:
+        """Each dataset's answers by its own rule, joined."""
+        answers: list[str] = []
+        for dataset in self.datasets:
+            protocol = dataset.protocol
+            trained_on = [part.split for part in self.parts if part.dataset is dataset]
+            counts: collections.Counter[str] = collections.Counter()
+            for split in {*protocol.answer_splits, *trained_on} & set(dataset.labelled):
+                column = load_table(dataset, split, self.tokenizer).answers
+                counts += column.counts(np.ones(len(column.lengths), bool), first_only=True)
+            most = self.config.max_answers or protocol.max_answers
+            answers += commonest(counts, protocol.min_answer_count, most)
+        if not answers:
+            raise UserError(f"No answer in {self.config.dataset} is common enough to be learned.")
+        return list(dict.fromkeys(answers))
+
+    def _hold_out(self, parts: Sequence[Part]) -> tuple[list[Part], list[Part]]:
+        """Divides by image, the same way for every seed."""
+        share = self.config.holdout
+        kept = [part.where(part.image_lots() >= share) for part in parts]
+        held = [part.where(part.image_lots() < share) for part in parts]
+        if not all(part.chosen.any() for part in kept):
+            raise UserError(f"--config.holdout={share} leaves nothing to train on. Lower it.")
+        return kept, [part for part in held if part.chosen.any()]
+
+    def _choose_answerer(self) -> Answerer:
+        config, extractor = self.config, self.parts[0].store.extractor
+        usual = "grid" if any(d.protocol.spatial_grid for d in self.datasets) else "none"
+        code = config.spatial_code or SPATIAL_CODE_OF_KIND.get(extractor.kind, usual)
+        settings = config.network.to_dict()
+        answerer = Answerer(config.model, settings, self.choose_vocabulary(), extractor, code)
+        return transfer.extend(self.parent, answerer) if self.parent else answerer
+
+    def _describe(self) -> dict:
+        data = {dataset.name: dataset.fingerprint for dataset in self.datasets}
+        used = hashlib.sha256(b"".join(part.chosen.tobytes() for part in self.parts))
+        data["its features"] = f"{self.answerer.extractor} {used.hexdigest()[:16]}"
+        earlier = self.parent.card if self.parent else {"train_splits": [], "seen": []}
+        splits = [f"{part.dataset.title}/{part.split}" for part in self.parts]
+        seen = [part.dataset.split_marks[part.split] for part in self.parts]
+        return self.answerer.as_card() | {
+            "data": data,
+            "train_splits": earlier["train_splits"] + splits,
+            "seen": earlier["seen"] + seen,
+        }
+
+    def _announce(self, examples: Examples) -> None:
+        vocabulary = self.answerer.vocabulary
+        print(
+            f"{len(examples):,} training questions and {len(self.held_out or ()):,} held out; "
+            f"{len(vocabulary.words):,} words; {len(vocabulary.answers):,} answers, with which the "
+            f"best possible training score is {100 * examples.rows.scores.max(1).mean():.2f}; "
+            f"{self.answerer.extractor.kind} features, "
+            f"{'resident' if self.constants else 'streaming'}"
+        )
+        if examples.truncated:
+            print(f"{examples.truncated:,} questions are cut to {vocabulary.max_tokens} tokens.")

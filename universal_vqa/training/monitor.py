@@ -1,0 +1,70 @@
+"""What a person watches during training: a progress bar, a line per epoch, and TensorBoard."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from tensorboardX import SummaryWriter
+from tqdm import tqdm
+
+from universal_vqa.training import runtime
+from universal_vqa.training.step import Gauges
+
+BAR = "{percentage:3.0f}%|{bar}| step {n_fmt}/{total_fmt}, {remaining} left{postfix}"
+
+
+class Monitor:
+    def __init__(self, workdir: Path, step: int, total: int, batch_size: int):
+        first = runtime.is_first_process()
+        # TensorBoard drops events from beyond `purge_step`, which a killed run may have left.
+        self._events = SummaryWriter(str(workdir), purge_step=step + 1, write_to_disk=first)
+        self._bar = tqdm(total=total, initial=step, bar_format=BAR, disable=None if first else True)
+        self._batch_size, self._summary = batch_size, ""
+        self.begin_epoch(step, {})
+
+    def __enter__(self) -> "Monitor":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.close()
+        self._events.close()
+
+    def begin_epoch(self, step: int, tallies: dict) -> None:
+        self._step, self._tallies = step, tallies
+        self._clock, self._waited = time.perf_counter(), 0.0
+
+    @contextlib.contextmanager
+    def waiting_for_input(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self._waited += time.perf_counter() - start
+
+    def log(self, gauges: Gauges) -> None:
+        """Reports the steps since the last call. `gauges` is on the host."""
+        step, seconds = int(gauges.step), time.perf_counter() - self._clock
+        values = {"rate": float(gauges.rate)}
+        for name, tally in gauges.tallies.items():
+            before = self._tallies.get(name)
+            total, count = (before.total, before.count) if before else (0, 0)
+            values[name] = float((tally.total - total) / (tally.count - count))
+        values["questions_per_s"] = (step - self._step) * self._batch_size / seconds
+        values["input_wait"] = self._waited / seconds
+        for name, value in values.items():
+            self._events.add_scalar(f"train/{name}", value, step)
+        self._summary = (
+            f"{values['questions_per_s']:,.0f} questions/s, "
+            f"{values['input_wait']:.0%} waiting for input"
+        )
+        self._bar.set_postfix_str(f"loss {values['loss']:.4f}, {self._summary}", refresh=False)
+        self._bar.update(step - self._step)
+        self.begin_epoch(step, gauges.tallies)
+
+    def end_epoch(self, epoch: int, loss: float, score: float | None) -> None:
+        line = f"epoch {epoch}: loss {loss:.4f}"
+        if score is not None:
+            self._events.add_scalar("held_out/score", score, self._step)
+            line += f", held-out score {score:.2f}"
+        self._events.flush()
+        with tqdm.external_write_mode():
+            print(f"{line} ({self._summary})", flush=True)

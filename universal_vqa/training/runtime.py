@@ -1,0 +1,65 @@
+"""Process-wide set-up, before JAX first touches a device."""
+
+import contextlib
+import ctypes
+import logging
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+import platformdirs
+from jax.experimental import multihost_utils
+
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+
+
+def start() -> None:
+    """Joins the other processes of a distributed job, and turns on the compilation cache."""
+    _join_processes()
+    if not jax.config.jax_compilation_cache_dir and jax.default_backend() != "cpu":
+        cache = platformdirs.user_cache_path("universal_vqa") / "compiled"
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    if not is_first_process():
+        sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
+
+
+def keep_freed_memory() -> None:
+    """On a CPU every step allocates its buffers anew. glibc would return them to the system each
+    time, and touching fresh pages can cost as much as the arithmetic."""
+    if jax.default_backend() == "cpu" and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def is_first_process() -> bool:
+    return jax.process_index() == 0
+
+
+@contextlib.contextmanager
+def first_process_first() -> Iterator[None]:
+    """The other processes run the block once the first has finished it."""
+    if not is_first_process():
+        multihost_utils.sync_global_devices("first process first")
+    yield
+    if is_first_process() and jax.process_count() > 1:
+        multihost_utils.sync_global_devices("first process first")
+
+
+def _join_processes() -> None:
+    """UVQA_DISTRIBUTED is `auto` on a TPU slice or under Slurm, else HOST:PORT,PROCESSES,INDEX."""
+    setting = os.environ.get("UVQA_DISTRIBUTED")
+    if not setting or jax.distributed.is_initialized():
+        return
+    if setting == "auto":
+        jax.distributed.initialize()
+        return
+    address, count, index = setting.split(",")
+    jax.distributed.initialize(
+        address, int(count), int(index), cluster_detection_method="deactivate"
+    )

@@ -1,0 +1,46 @@
+"""Training from a config: what `python -m universal_vqa.main` and the notebooks call."""
+
+import contextlib
+import pkgutil
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from universal_vqa.config import as_json
+from universal_vqa.data.catalog import data_root
+from universal_vqa.errors import UserError
+from universal_vqa.files import sole_writer, write_json
+from universal_vqa.training import run_folder, runtime
+from universal_vqa.training.loop import Loop
+from universal_vqa.training.mesh import Mesh
+from universal_vqa.training.task import Task
+
+POSITIVE = ("epochs", "batch_size", "optimizer.rate", "schedule.step_every")
+POSITIVE_AT_RUNTIME = ("microbatches", "eval_batch_size", "log_every")
+
+
+def create_task(config: ConfigDict, data_dir: Path | None = None) -> Task:
+    for key in (*POSITIVE, *(f"runtime.{key}" for key in POSITIVE_AT_RUNTIME)):
+        if not config[key] > 0:
+            raise UserError(f"--config.{key} must be above zero, not {config[key]}.")
+    if not 0 <= config.seed < 2**31:
+        raise UserError(f"--config.seed must lie between 0 and 2**31 - 1, not {config.seed}.")
+    task = pkgutil.resolve_name(config.task)(config, data_root(data_dir), Mesh())
+    runtime.keep_freed_memory()
+    return task
+
+
+def train(config: ConfigDict, workdir: Path, data_dir: Path | None = None) -> None:
+    """Trains, or resumes the run in `workdir`, then lets the task report."""
+    run_folder.check_config(workdir, as_json(config))
+    task = create_task(config, data_dir)
+    card = {"config": as_json(config), "data_dir": str(task.root)} | task.card
+    loop = Loop(task)
+    first = runtime.is_first_process()
+    with sole_writer(workdir) if first else contextlib.nullcontext():
+        run_folder.check_data(workdir, card)
+        if first:
+            write_json(workdir / "config.json", card["config"])
+        loop.run(workdir, card)
+        task.constants = None  # evaluation needs the device's memory
+        task.finish(workdir)

@@ -1,0 +1,47 @@
+"""A model's arrays as plain dictionaries, which `jax.jit` passes cheaply and Orbax stores."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+from flax import nnx, traverse_util
+
+Arrays = dict[str, jax.Array]  # by path, such as "classifier.bias"
+
+
+class Weights(NamedTuple):
+    params: Arrays
+    stats: Arrays  # what no gradient reaches, such as running statistics
+    averaged: Arrays  # the moving average of `params`, or empty
+
+
+class Blueprint:
+    """A model without its arrays."""
+
+    def __init__(self, create: Callable[[nnx.Rngs], nnx.Module]):
+        self._create = create
+        abstract = nnx.eval_shape(lambda: create(nnx.Rngs(0)))
+        self._graph = nnx.graphdef(abstract)
+        self.params, self.stats = split(abstract)  # shapes and types
+        self.has_batch_norm = bool(jax.tree.leaves(nnx.state(abstract, nnx.BatchStat)))
+
+    def initialize(self, seed: int) -> tuple[Arrays, Arrays]:
+        return split(self._create(nnx.Rngs(jax.random.key(seed))))
+
+    def build(self, params: Arrays, stats: Arrays) -> Any:
+        paths = {
+            tuple(int(key) if key.isdigit() else key for key in path.split(".")): array
+            for path, array in (params | stats).items()
+        }
+        return nnx.merge(self._graph, traverse_util.unflatten_dict(paths))
+
+    def for_evaluation(self, weights: Weights) -> Any:
+        return self.build(weights.averaged or weights.params, weights.stats)
+
+
+def split(model: nnx.Module) -> tuple[Arrays, Arrays]:
+    params, stats = (
+        {".".join(map(str, path)): leaf.get_value() for path, leaf in nnx.to_flat_state(state)}
+        for state in nnx.state(model, nnx.Param, ...)
+    )
+    return params, stats
