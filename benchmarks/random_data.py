@@ -50,8 +50,12 @@ class RandomRelease(Release):
 
     def questions(self, split: str) -> Iterator[Question]:
         for i in range(self.sizes[split]):
-            words = (f"w{(i * self.length + t) % (self.shape.words - 1)}" for t in range(self.length))
-            yield Question(str(i), str(i % self.images), " ".join(words), [str(i % self.shape.answers)])
+            words = (
+                f"w{(i * self.length + t) % (self.shape.words - 1)}" for t in range(self.length)
+            )
+            yield Question(
+                str(i), str(i % self.images), " ".join(words), [str(i % self.shape.answers)]
+            )
 
     def collection(self, root: Path) -> str:
         return f"random-{self.shape.regions}-{self.images}"

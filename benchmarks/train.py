@@ -109,21 +109,28 @@ def main() -> None:
     if arguments.row:
         row, batch = json.loads(arguments.row), arguments.batch
         result = measure(row["model"], row["shape"], row["mode"], batch, row.pop("steps"))
-        speed = {"ms": round(result["ms"], 2), "questions_per_s": round(1000 * batch / result["ms"])}
+        speed = {
+            "ms": round(result["ms"], 2),
+            "questions_per_s": round(1000 * batch / result["ms"]),
+        }
         print(json.dumps(row | result | speed))
         return
 
     # A process holds its accelerator until it ends, so this one never touches the device.
     device = _output_of("-c", "import jax; print(jax.devices()[0].device_kind)")
     steps = arguments.steps or (3 if device == "cpu" else 200)
-    for mode, model, shape in itertools.product(arguments.modes, arguments.models, arguments.shapes):
+    for mode, model, shape in itertools.product(
+        arguments.modes, arguments.models, arguments.shapes
+    ):
         row = {"model": model, "shape": shape, "mode": mode, "batch": arguments.batch}
         request = json.dumps(row | {"device": device, "steps": steps})
         print(_output_of(__file__, "--batch", str(arguments.batch), "--row", request), flush=True)
 
 
 def _output_of(*arguments: str) -> str:
-    done = subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.PIPE, text=True)
+    done = subprocess.run(
+        [sys.executable, *arguments], check=True, stdout=subprocess.PIPE, text=True
+    )
     return done.stdout.splitlines()[-1]
 
 

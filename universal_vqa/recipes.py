@@ -1,59 +1,24 @@
 """How each model is sized and trained: as published, and narrowed for a CPU."""
 
 import dataclasses
-from typing import Any
 
 from ml_collections import ConfigDict
 
 from universal_vqa.defaults import answering_defaults
-from universal_vqa.errors import UserError
+from universal_vqa.errors import UserError, choose
 from universal_vqa.models import model_class
 
-Values = dict[str, Any]  # by dotted key
-
-PUBLISHED: dict[str, Values] = {
-    "ramen": {
-        "optimizer.rate": 5e-4,
-        "optimizer.clip": 50.0,
-        "schedule.first_epochs": (0.5, 1.0, 1.5, 2.0),
-        "schedule.step_from": 11,
-    },
-}
-PUBLISHED_BY_DATASET: dict[tuple[str, str], Values] = {
-    ("ramen", "vqa1"): {"network.question_dropout": 0.5},
-    ("ramen", "vqa2"): {"network.question_dropout": 0.5},
-    ("ramen", "vqacp2"): {"network.question_dropout": 0.5},
-}
-
-# Table 5 of "Answer Them All!".
-ABLATIONS: dict[str, Values] = {
-    "no_early_fusion": {"network.early_fusion": False},
-    "no_late_fusion": {"network.late_fusion": False},
-    "mean_pooling": {"network.mean_pooling": True},
-}
-
 # Narrow models sit on plateaus before they improve, so they never stop early.
-NARROW_TRAINING: Values = {
+NARROW = {
     "epochs": 20,
     "batch_size": 128,
     "patience": 0,
     "optimizer.rate": 1e-2,
+    "optimizer.clip": 5.0,
     "schedule.warmup": 0.03,
     "schedule.cosine": True,
 }
-NARROW: dict[str, Values] = {
-    "ramen": {
-        "network.word_width": 32,
-        "network.question_width": 48,
-        "network.projection_width": 64,
-        "network.aggregator_width": 48,
-        "network.classifier_width": 128,
-        "network.classifier_dropout": 0.0,
-        "optimizer.clip": 5.0,
-    },
-}
-
-DEMO: Values = {"epochs": 4}
+DEMO = {"epochs": 4}
 DEMO_DATA = {"maker": "data_prep.demo:scene_questions", "scenes": 20_000}
 SIZES = ("narrow", "demo")
 
@@ -86,13 +51,17 @@ def experiment(arguments: str, *, model: str, dataset: str) -> ConfigDict:
     config = answering_defaults()
     config.model, config.dataset = model, dataset
     config.network = ConfigDict(dataclasses.asdict(model_class(model).Settings()))
-    if size:
-        values = NARROW_TRAINING | NARROW[model] | (DEMO if size == "demo" else {})
-    else:
-        values = PUBLISHED[model] | PUBLISHED_BY_DATASET.get((model, dataset), {})
-    if ablation and (model != "ramen" or ablation not in ABLATIONS):
-        raise UserError(f"The ablations are of ramen alone: {', '.join(ABLATIONS)}.")
+    recipe = model_class(model).recipe
+    layers = {
+        "": [recipe.published, recipe.by_dataset.get(dataset, {})],
+        "narrow": [NARROW, recipe.narrow],
+        "demo": [NARROW, recipe.narrow, DEMO, recipe.demo],
+    }[size]
+    if ablation:
+        layers.append(choose(recipe.ablations, ablation, f"ablation of {model} named"))
     if (size, dataset) == ("demo", "demo"):
         config.demo = ConfigDict(DEMO_DATA)
-    config.lock().update_from_flattened_dict(values | ABLATIONS.get(ablation, {}))
+    config.lock()
+    for values in layers:
+        config.update_from_flattened_dict(values)
     return config

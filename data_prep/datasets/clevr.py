@@ -56,7 +56,9 @@ def clevr_question(record: dict[str, Any], number: int) -> Question:
         details = {"program": " ".join(map(_step_text, steps))}
     if "question_family_index" in record:
         # The public generator numbers the templates of each file from zero.
-        types["template"] = f"{record.get('template_filename', '')}{record['question_family_index']}"
+        types["template"] = (
+            f"{record.get('template_filename', '')}{record['question_family_index']}"
+        )
     answers = [] if record.get("answer") is None else [answer_text(record["answer"])]
     return Question(str(number), image_key(record), record["question"], answers, types, details)
 

@@ -8,6 +8,7 @@ from universal_vqa.errors import choose
 # Each kind's module has `extract(request)`. They are imported on demand, as some need JAX.
 KINDS = {
     "scene": "scene",
+    "bottom_up": "bottom_up",
 }
 
 

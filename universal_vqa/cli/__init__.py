@@ -17,6 +17,8 @@ COMMANDS = {
     "extract": "compute or import region features for a prepared dataset",
     "train": "train a model, or resume its run",
     "eval": "restore a run, predict and score",
+    "score": "score anyone's predictions with a dataset's official metric",
+    "ask": "answer questions about a picture",
 }
 
 

@@ -1,8 +1,8 @@
 """Where prepared data lives, and what is known about each dataset.
 
-    questions/NAME/dataset.json       the card, written last: it names the folder that is complete
-    questions/NAME/FINGERPRINT/       a TFDS dataset
-    features/COLLECTION/KIND/         a feature store, shared by all datasets on those images
+questions/NAME/dataset.json       the card, written last: it names the folder that is complete
+questions/NAME/FINGERPRINT/       a TFDS dataset
+features/COLLECTION/KIND/         a feature store, shared by all datasets on those images
 """
 
 import dataclasses

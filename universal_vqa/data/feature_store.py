@@ -109,7 +109,9 @@ class StoreWriter:
         if regions:
             self._shard.close()
             index = {"images": list(regions), "regions": list(regions.values())}
-            write_json(self._path.with_suffix(".json"), index | {"bytes": self._path.stat().st_size})
+            write_json(
+                self._path.with_suffix(".json"), index | {"bytes": self._path.stat().st_size}
+            )
 
     def _encode(self, image: str, features: np.ndarray, boxes: np.ndarray) -> bytes:
         count = len(features)

@@ -32,7 +32,10 @@ class Recurrent(nnx.Module):
         self.from_state = nnx.List(linear(width) for _ in range(directions))
 
     def __call__(
-        self, sequence: Float[Array, "B T D"], *beside: Float[Array, "B E"], mask: Bool[Array, "B T"]
+        self,
+        sequence: Float[Array, "B T D"],
+        *beside: Float[Array, "B E"],
+        mask: Bool[Array, "B T"],
     ) -> Reading:
         """Reads [sequence_t ; beside] at each step t."""
         orders = self._in_order(sequence)

@@ -36,7 +36,23 @@ class Output(NamedTuple):
     internals: Mapping[str, Float[Array, "B ..."]]
 
 
+Values = Mapping[str, Any]  # config values by dotted key
+
+
+class Recipe(NamedTuple):
+    """How a model is trained, as changes to `defaults.py`."""
+
+    published: Values
+    narrow: Values  # sizes for a CPU, on top of `recipes.NARROW`
+    demo: Values = {}  # on top of those
+    by_dataset: Mapping[str, Values] = {}  # on top of `published`
+    ablations: Mapping[str, Values] = {}
+
+
 class Model(nnx.Module):
+    """Fine-tuning and word vectors look for two layers by name: `words` and `classifier`."""
+
+    recipe: ClassVar[Recipe]
     Settings: ClassVar[type]  # a dataclass, whose defaults are the paper's
 
     def __init__(self, sizes: Sizes, settings: Any, *, rngs: nnx.Rngs):

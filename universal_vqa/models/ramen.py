@@ -19,7 +19,7 @@ from universal_vqa.layers.mode import Mode
 from universal_vqa.layers.norm import BatchNorm, DoubleBatchNorm, NormalizedLinear
 from universal_vqa.layers.recurrent import GRU
 from universal_vqa.layers.words import WordTable
-from universal_vqa.models.interface import Batch, Model, Output, Sizes
+from universal_vqa.models.interface import Batch, Model, Output, Recipe, Sizes
 
 RESIDUAL_LAYERS = 3
 
@@ -39,8 +39,32 @@ class RamenSettings:
     mean_pooling: bool = False
 
 
+RECIPE = Recipe(
+    published={
+        "optimizer.rate": 5e-4,
+        "optimizer.clip": 50.0,
+        "schedule.first_epochs": (0.5, 1.0, 1.5, 2.0),
+        "schedule.step_from": 11,
+    },
+    by_dataset={name: {"network.question_dropout": 0.5} for name in ("vqa1", "vqa2", "vqacp2")},
+    narrow={
+        "network.word_width": 32,
+        "network.question_width": 32,
+        "network.projection_width": 64,
+        "network.aggregator_width": 48,
+        "network.classifier_width": 128,
+        "network.classifier_dropout": 0.0,
+    },
+    ablations={
+        "no_early_fusion": {"network.early_fusion": False},
+        "no_late_fusion": {"network.late_fusion": False},
+        "mean_pooling": {"network.mean_pooling": True},
+    },
+)
+
+
 class Ramen(Model):
-    Settings = RamenSettings
+    Settings, recipe = RamenSettings, RECIPE
 
     def __init__(self, sizes: Sizes, settings: RamenSettings, *, rngs: nnx.Rngs):
         self.settings = settings

@@ -14,7 +14,9 @@ class Tokenizer(NamedTuple):
 
 def split_words(text: str) -> list[str]:
     """The rule of the published VQA models, which leaves other punctuation attached."""
-    text = unicodedata.normalize("NFKC", text).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    text = (
+        unicodedata.normalize("NFKC", text).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    )
     return text.replace(",", "").replace("?", "").replace("'s", " 's").split()
 
 

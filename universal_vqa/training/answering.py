@@ -34,7 +34,6 @@ from universal_vqa.training.task import Task
 from universal_vqa.training.trained import restore
 from universal_vqa.training.weights import Arrays, Blueprint, Weights
 
-
 # The grid's 512 values would drown the oracle's 19. Patches take the second paper's code.
 SPATIAL_CODE_OF_KIND = {"scene": "none", "pyramid": "position", "pooled_pyramid": "position"}
 
@@ -123,7 +122,9 @@ class Answering(Task):
             return order.each_once(len(examples))
         if len(weights) != len(self.datasets) or min(weights) <= 0:
             raise UserError("--config.dataset_weights needs one positive weight for each dataset.")
-        owners = np.repeat([p.dataset.name for p in self.parts], [p.chosen.sum() for p in self.parts])
+        owners = np.repeat(
+            [p.dataset.name for p in self.parts], [p.chosen.sum() for p in self.parts]
+        )
         return order.mixture([np.flatnonzero(owners == d.name) for d in self.datasets], weights)
 
     def choose_vocabulary(self) -> Vocabulary:

@@ -1,7 +1,7 @@
 """A run's Orbax checkpoints, each of which describes itself.
 
-    checkpoints/last/STEP/   card, weights, progress, optimizer: all that resuming needs
-    checkpoints/best/STEP/   card, weights, progress
+checkpoints/last/STEP/   card, weights, progress, optimizer: all that resuming needs
+checkpoints/best/STEP/   card, weights, progress
 """
 
 import dataclasses

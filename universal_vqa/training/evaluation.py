@@ -41,9 +41,13 @@ def evaluate(
     results = []
     for name in [dataset] if dataset else config.dataset.split("+"):
         data = _find_dataset(name, data_dir, Path(trained.card["data_dir"]))
-        splits = [split] if split else evaluation_splits(data, () if dataset else config.eval_splits)
+        splits = (
+            [split] if split else evaluation_splits(data, () if dataset else config.eval_splits)
+        )
         if not splits:
-            raise UserError(f"Choose one of {name}'s splits with --split: {', '.join(data.splits)}.")
+            raise UserError(
+                f"Choose one of {name}'s splits with --split: {', '.join(data.splits)}."
+            )
         results += [evaluate_split(workdir, trained, config, data, split) for split in splits]
     return [result for result in results if result]
 

@@ -76,7 +76,9 @@ def _step(task: Task, blueprint: Blueprint, state: State, constants: Any, feed: 
 
     norm = optax.tree.norm(gradients)
     if config.optimizer.clip:
-        gradients = optax.tree.scale(jnp.minimum(config.optimizer.clip / (norm + 1e-6), 1), gradients)
+        gradients = optax.tree.scale(
+            jnp.minimum(config.optimizer.clip / (norm + 1e-6), 1), gradients
+        )
     updates, moments = direction(config.optimizer).update(gradients, state.moments, params)
     rate = learning_rate(config, gauges.step, task.steps_per_epoch) * gauges.rate_scale
     params = optax.tree.add_scale(params, -rate, updates)
