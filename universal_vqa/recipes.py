@@ -7,6 +7,7 @@ from ml_collections import ConfigDict
 from universal_vqa.defaults import answering_defaults
 from universal_vqa.errors import UserError, choose
 from universal_vqa.models import model_class
+from universal_vqa.small import SMALL
 
 # Narrow models sit on plateaus before they improve, so they never stop early.
 NARROW = {
@@ -20,7 +21,7 @@ NARROW = {
 }
 DEMO = {"epochs": 4}
 DEMO_DATA = {"maker": "data_prep.demo:scene_questions", "scenes": 20_000}
-SIZES = ("narrow", "demo")
+SIZES = ("narrow", "small", "demo")
 
 
 def parse_arguments(
@@ -55,6 +56,7 @@ def experiment(arguments: str, *, model: str, dataset: str) -> ConfigDict:
     layers = {
         "": [recipe.published, recipe.by_dataset.get(dataset, {})],
         "narrow": [NARROW, recipe.narrow],
+        "small": [NARROW, recipe.narrow, SMALL],
         "demo": [NARROW, recipe.narrow, DEMO, recipe.demo],
     }[size]
     if ablation:
