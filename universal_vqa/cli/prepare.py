@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from data_prep.datasets import RELEASES, release_class
+from data_prep.datasets import RELEASES, open_release
 from universal_vqa.cli import extract, flags
 
 
@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.features:
         check_kind(arguments.features)
-    release = release_class(arguments.dataset)(arguments.source)
+    release = open_release(arguments.dataset, arguments.source, images=arguments.images)
     name, root = arguments.name or arguments.dataset, data_root(arguments.data_dir)
     dataset = prepare(release, arguments.dataset, name, root)
     if arguments.features:

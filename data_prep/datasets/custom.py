@@ -1,0 +1,198 @@
+"""The user's own data: a folder of pictures, and a table of image, question and answers."""
+
+import ast
+import collections
+import dataclasses
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from data_prep.datasets.picture_folder import PictureFolder, content_of
+from data_prep.datasets.release import Release, text_problem
+from data_prep.datasets.rows import TABLE_SUFFIXES, MissingHeaderError, Row, read_rows
+from universal_vqa.data.catalog import Dataset, Protocol
+from universal_vqa.data.question import Question
+from universal_vqa.errors import UserError
+
+# Each field's column names. Of several in one table, those in the earliest group count.
+COLUMNS = {
+    "image": [
+        ("image", "img", "picture", "photo"),
+        ("image_path", "image_file", "image_filename", "image_name", "file_name", "filename"),
+        ("image_id", "file", "path"),
+    ],
+    "question": [("question",), ("question_text", "questions")],
+    "id": [("question_id", "qid"), ("id",)],
+    "split": [("split",)],
+    "type": [("question_type",), ("type",)],
+}
+ANSWER_COLUMN = re.compile(r"answers?_?\d*")
+SPLIT_NAMES = {
+    **dict.fromkeys(("validation", "valid", "dev"), "val"),
+    **{"training": "train", "testing": "test"},
+}
+VAL_SHARE = 0.1
+
+
+class Custom(Release):
+    protocol = Protocol("accuracy", max_tokens=45, guess_by="family")
+    flags = ("images",)
+
+    def __init__(self, path: Path, images: Path | None = None):
+        super().__init__(path)
+        file = _table_in(path)
+        self.folder = PictureFolder(images or file.parent)
+        try:
+            rows = list(read_rows(file, _is_header))
+        except MissingHeaderError as error:
+            raise UserError(f"{error} with the columns image, question and answer.") from None
+        if not rows:
+            raise UserError(f"{file} has no questions.")
+        questions = [self._question(row, number) for number, row in enumerate(rows)]
+        given = _given_splits(rows)
+        _check_together(rows, questions, given or [""] * len(rows))
+        self._questions = collections.defaultdict(list)
+        for split, question in zip(given or _splits_by_image(questions), questions, strict=True):
+            self._questions[split].append(question)
+        if "val" not in self._questions:
+            self.protocol = dataclasses.replace(self.protocol, eval_splits=("test",))
+
+    def splits(self) -> list[str]:
+        return sorted(self._questions)
+
+    def questions(self, split: str) -> Iterator[Question]:
+        return iter(self._questions[split])
+
+    def collection(self, root: Path) -> str:
+        return self.folder.collection
+
+    def targets(self, question: Question) -> Mapping[str, float]:
+        """Alternatives all score 1, and an answer given less often than another scores less."""
+        votes = collections.Counter(question.answers).most_common()
+        return {answer: count / votes[0][1] for answer, count in votes}
+
+    def spell(self, answer: str) -> str:
+        """One spelling for what spreadsheets and data frames write in several ways."""
+        answer = _tidy(answer).lower()
+        return {"true": "yes", "false": "no"}.get(answer) or re.sub(r"^(-?\d+)\.0$", r"\1", answer)
+
+    @classmethod
+    def pictures(cls, dataset: Dataset, folder: Path) -> dict[str, Path]:
+        from universal_vqa.data.table import load_table
+        from universal_vqa.text.tokenizer import WORDS
+
+        tables = (load_table(dataset, split, WORDS) for split in dataset.splits)
+        return PictureFolder(folder).locate({key for table in tables for key in table.images.names})
+
+    def _question(self, row: Row, number: int) -> Question:
+        image, text, family = _field(row, "image"), _field(row, "question"), _field(row, "type")
+        if not image:
+            raise row.error("no image is named. Give its file name in the column `image`.")
+        if problem := text_problem(text := _tidy(text)):
+            raise row.error(f"the question {problem}")
+        answers = [answer for answer in map(self.spell, _answers(row)) if answer]
+        if re.search("[\0\ud800-\udfff]", "".join([image, text, family, *answers])):
+            raise row.error("the text has a broken character. Save the file as UTF-8.")
+        try:
+            key = self.folder.key(image)
+        except UserError as error:
+            raise row.error(str(error)) from None
+        types = {"family": _tidy(family)} if family else {}
+        return Question(_field(row, "id") or str(number), key, text, answers, types)
+
+
+def _table_in(path: Path) -> Path:
+    if path.is_file() and path.suffix.lower() in (*TABLE_SUFFIXES, ".txt"):
+        return path
+    tables = [file for file in sorted(path.glob("[!.]*")) if file.suffix.lower() in TABLE_SUFFIXES]
+    if len(tables) != 1:
+        found = f"has {', '.join(t.name for t in tables)}" if tables else "is not and has no table"
+        problem = found if path.exists() else "does not exist"
+        raise UserError(f"{path} {problem}. Give one CSV, JSON or JSONL file as --source.")
+    return tables[0]
+
+
+def _is_header(names: Sequence[str]) -> bool:
+    return all(set(names) & set().union(*COLUMNS[field]) for field in ("image", "question"))
+
+
+def _field(row: Row, field: str) -> str:
+    for group in COLUMNS[field]:
+        if names := [name for name in group if name in row.cells]:
+            if any(row.cells[name] != row.cells[names[0]] for name in names):
+                raise row.error(f"{' and '.join(names)} could each be the {field}. Rename one.")
+            if not isinstance(row.cells[names[0]], str):
+                raise row.error(f"{names[0]} must be one piece of text.")
+            return row.cells[names[0]]
+    return ""
+
+
+def _answers(row: Row) -> Iterator[str]:
+    for name in filter(ANSWER_COLUMN.fullmatch, row.cells):
+        for answer in _listed(row, name):
+            answer = answer.get("answer", answer) if isinstance(answer, dict) else answer
+            if not isinstance(answer, str | int | float | None):
+                raise row.error(f"{name} must be text, a number, true, false or a list of those.")
+            yield "" if answer is None else str(answer)
+
+
+def _listed(row: Row, name: str) -> list[Any]:
+    cell = row.cells[name]
+    if not isinstance(cell, str):
+        return cell if isinstance(cell, list) else [cell]
+    if cell.startswith("[") and cell.endswith("]"):  # as pandas writes a list
+        try:
+            if not re.search(r"""\S['"]\s+['"]""", cell):  # Python would join these strings
+                return list(ast.literal_eval(cell))
+        except (ValueError, SyntaxError, TypeError):
+            pass
+        raise row.error(f'{cell} is not a list like ["red", "pink"].')
+    if name == "answers" and "|" not in cell and re.search(r";|\D,|,\D", cell):
+        raise row.error(
+            f"{cell!r} could be one answer or several. Put | between answers, or name the column "
+            "`answer` if there is one."
+        )
+    return cell.split("|") if name == "answers" else [cell]
+
+
+def _tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def _given_splits(rows: Sequence[Row]) -> list[str]:
+    names = [_field(row, "split").lower() for row in rows]
+    if not any(names):
+        return []
+    for row, name in zip(rows, names, strict=True):
+        if name == "all" or not re.fullmatch(r"[a-z0-9_]{1,50}", name):
+            raise row.error(f"{name!r} cannot name a split. Write train, val or test.")
+    return [SPLIT_NAMES.get(name, name) for name in names]
+
+
+def _splits_by_image(questions: Sequence[Question]) -> list[str]:
+    """By content, so that copies stay together and new rows move no picture to the other side."""
+    if not any(question.answers for question in questions):
+        return ["test"] * len(questions)
+    lots = [int(content_of(question.image)[:8], 16) / 16**8 for question in questions]
+    # With few pictures, each side still gets one, and train comes first.
+    limit = min(max(VAL_SHARE, min(lots)), max(lots) - 16**-8)
+    return ["val" if lot <= limit else "train" for lot in lots]
+
+
+def _check_together(
+    rows: Sequence[Row], questions: Sequence[Question], splits: Sequence[str]
+) -> None:
+    answered = {split for split, q in zip(splits, questions, strict=True) if q.answers} | {"train"}
+    lines: dict[tuple[str, str], int] = {}
+    for row, question, split in zip(rows, questions, splits, strict=True):
+        if not question.answers and split in answered:
+            raise row.error(
+                "there is no answer. Give one in the column `answer`, or put the questions "
+                "without answers in a split of their own, such as test."
+            )
+        if (split, question.id) in lines:
+            first = lines[split, question.id]
+            raise row.error(f"the id {question.id} is also on line {first}. Ids must differ.")
+        lines[split, question.id] = row.line

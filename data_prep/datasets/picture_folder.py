@@ -1,0 +1,93 @@
+"""A user's own pictures, keyed by name and content: a file that changes is another image."""
+
+import collections
+import functools
+import hashlib
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+
+from data_prep.source import File
+from universal_vqa.errors import UserError
+
+PICTURE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
+
+
+def pictures_under(folder: Path) -> Iterator[Path]:
+    """Follows links, and passes over hidden files such as the `._name.jpg` that macOS leaves."""
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from (path for path in paths if path.suffix.lower() in PICTURE_SUFFIXES)
+
+
+class PictureFolder:
+    def __init__(self, folder: Path):
+        self.folder = folder.resolve()
+        self.key = functools.cache(self._key)
+
+    @property
+    def collection(self) -> str:
+        """One for each folder, so that a growing dataset keeps the features that it has."""
+        return "pictures-" + hashlib.sha256(bytes(self.folder)).hexdigest()[:16]
+
+    def _key(self, name: str) -> str:
+        """PATH@DIGEST, for a picture as a table names it."""
+        paths = self._candidates(name)
+        if not paths:
+            raise UserError(
+                f"there is no picture {name!r} in {self.folder}. Correct the name, or give the "
+                "pictures' folder with --images."
+            )
+        if len(paths) > 1:
+            raise UserError(f"{name!r} could be {paths[0]} or {paths[1]}. Write its whole path.")
+        place = Path(os.path.relpath(paths[0], self.folder)).as_posix()
+        return f"{unicodedata.normalize('NFC', place)}@{_digest(paths[0])}"
+
+    def locate(self, keys: Iterable[str]) -> dict[str, Path]:
+        """The files of those `keys` that are here, even if they have moved within the folder."""
+        found = {}
+        for key in keys:
+            name, _, digest = key.rpartition("@")
+            paths = self._candidates(name) or self._candidates(PurePosixPath(name).name)
+            if same := next((path for path in paths if _digest(path) == digest), None):
+                found[key] = same
+            elif paths:
+                raise UserError(
+                    f"{paths[0]} has changed since it was prepared. Run `uvqa prepare` again."
+                )
+        return found
+
+    def _candidates(self, name: str) -> list[Path]:
+        name = name.replace("\\", "/")
+        if os.path.isfile(self.folder / name):  # noqa: PTH113 (pathlib's raises on a long name)
+            return [self.folder / name]
+        parts = PurePosixPath(_folded(name)).parts or ("",)
+        return [
+            path
+            for path in self._by_name.get(parts[-1], [])
+            if Path(_folded(str(path))).parts[-len(parts) : -1] == parts[:-1]
+        ]
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        index = collections.defaultdict(list)
+        for path in pictures_under(self.folder):
+            index[_folded(path.name)].append(path)
+            index[_folded(path.stem)].append(path)
+        return index
+
+
+def content_of(key: str) -> str:
+    """The part of a key that copies of one picture share."""
+    return key.rpartition("@")[2]
+
+
+def _digest(path: Path) -> str:
+    return File(path).digest()[:16]
+
+
+def _folded(name: str) -> str:
+    """Tables written on Windows ignore case, and macOS stores accents as separate characters."""
+    return unicodedata.normalize("NFC", name).casefold()

@@ -1,0 +1,152 @@
+"""Tables as people save them: CSV, JSON or JSON Lines."""
+
+import bisect
+import csv
+import io
+import json
+import json.scanner
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from universal_vqa.errors import UserError
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
+DELIMITERS = ",;\t"
+TITLE_ROWS = 20  # how far down a header is looked for
+
+
+class Row(NamedTuple):
+    file: Path
+    line: int
+    cells: dict[str, Any]  # by `column_name`; numbers stay text, and an empty cell is ""
+
+    def error(self, problem: str) -> UserError:
+        return line_error(self.file, self.line, problem)
+
+
+def line_error(file: Path, line: int, problem: str) -> UserError:
+    return UserError(f"{file}, line {line}: {problem}")
+
+
+def column_name(heading: str) -> str:
+    return "_".join(re.findall(r"[^\W_]+", heading.lower()))
+
+
+def read_rows(file: Path, is_header: Callable[[Sequence[str]], bool]) -> Iterator[Row]:
+    """The rows that are not blank. A CSV's header is its first row whose names `is_header`."""
+    try:
+        text = file.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise line_error(file, line, "this is not UTF-8 text. Save the file as UTF-8.") from None
+    is_json = file.suffix.lower().endswith(("json", "jsonl"))
+    for line, pairs in _json_rows(file, text) if is_json else _csv_rows(file, text, is_header):
+        cells = _cells(file, line, pairs)
+        if any(cell != "" for cell in cells.values()):
+            yield Row(file, line, cells)
+
+
+Pairs = Iterable[tuple[str, Any]]
+
+
+def _cells(file: Path, line: int, pairs: Pairs) -> dict[str, Any]:
+    cells: dict[str, Any] = {}
+    for heading, cell in pairs:
+        if (name := column_name(heading)) in cells:
+            raise line_error(file, line, f"there are two columns {name!r}. Rename one.")
+        if name:
+            cells[name] = cell.strip() if isinstance(cell, str) else "" if cell is None else cell
+    return cells
+
+
+def _csv_rows(
+    file: Path, text: str, is_header: Callable[[Sequence[str]], bool]
+) -> Iterator[tuple[int, Pairs]]:
+    lines = list(io.StringIO(text, newline=None))
+    start, delimiter, header = _find_header(file, lines, is_header)
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    width = max(place for place, name in enumerate(header, 1) if name)
+    line = start + 1
+    try:
+        for row in reader:
+            if any(cell.strip() for cell in row[width:]):
+                raise line_error(
+                    file, line, f"too many cells. Put quotes around text with a {delimiter!r}."
+                )
+            if list(map(column_name, row[:width])) != header[:width]:  # joined files repeat it
+                yield line, zip(header, row + [""] * len(header), strict=False)
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise line_error(file, line, f"{error}. Check the quotation marks.") from None
+
+
+def _find_header(
+    file: Path, lines: Sequence[str], is_header: Callable[[Sequence[str]], bool]
+) -> tuple[int, str, list[str]]:
+    """The number of lines up to and including the header, its delimiter and its names."""
+    for number, line in enumerate(lines[:TITLE_ROWS], 1):
+        for delimiter in DELIMITERS:
+            cells = csv.reader(
+                [line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True
+            )
+            if is_header(names := list(map(column_name, next(cells)))):
+                return number, delimiter, names
+    raise MissingHeaderError(f"{file}, line 1: there is no header row")
+
+
+class MissingHeaderError(UserError):
+    """The caller knows which columns to ask for."""
+
+
+class _Object(NamedTuple):
+    line: int
+    pairs: list[tuple[str, Any]]
+
+
+def _json_rows(file: Path, text: str) -> Iterator[tuple[int, Pairs]]:
+    """Objects one after another, in a list, or in the one list of objects that an object holds."""
+    values = list(_json_values(file, text))
+    if len(values) == 1 and isinstance(only := values[0][1], _Object):
+        names = {column_name(name) for name, _ in only.pairs}
+        lists = [v for _, v in only.pairs if isinstance(v, list) and v and type(v[0]) is _Object]
+        if len(lists) == 1 and "question" not in names:
+            values = [(only.line, lists[0])]
+    for line, value in values:
+        for record in value if isinstance(value, list) else [value]:
+            if not isinstance(record, _Object):
+                raise line_error(file, line, 'each record must be an object, {"column": value}.')
+            yield record.line, [(name, _plain(cell)) for name, cell in record.pairs]
+
+
+def _json_values(file: Path, text: str) -> Iterator[tuple[int, Any]]:
+    breaks = [match.start() for match in re.finditer(r"\r\n?|\n", text)]
+
+    def located(state: tuple[str, int], *arguments: Any) -> tuple[_Object, int]:
+        pairs, end = json.decoder.JSONObject(state, *arguments)  # type: ignore[attr-defined]
+        return _Object(bisect.bisect_left(breaks, state[1]) + 1, pairs), end
+
+    # Only the scanner written in Python tells where an object starts. NaN is pandas' empty cell.
+    decoder: Any = json.JSONDecoder(
+        parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=list
+    )
+    decoder.parse_object = located
+    decoder.scan_once = json.scanner.py_make_scanner(decoder)  # type: ignore[attr-defined]
+    end, anything = 0, re.compile(r"\S")
+    while start := anything.search(text, end):
+        line = bisect.bisect_left(breaks, start.start()) + 1
+        try:
+            value, end = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            line = line if file.suffix.lower() != ".json" else error.lineno
+            raise line_error(file, line, f"this is not valid JSON ({error.msg}).") from None
+        except RecursionError:
+            raise line_error(file, line, "the JSON is nested too deeply.") from None
+        yield line, value
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, _Object):
+        return {name: _plain(inner) for name, inner in value.pairs}
+    return list(map(_plain, value)) if isinstance(value, list) else value
