@@ -11,7 +11,8 @@ from universal_vqa.small import SMALL
 
 # Narrow models sit on plateaus before they improve, so they never stop early.
 NARROW = {
-    "epochs": 20,
+    "epochs": 22,
+    "loss": "softmax",
     "batch_size": 128,
     "patience": 0,
     "optimizer.rate": 1e-2,

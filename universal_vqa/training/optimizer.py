@@ -12,9 +12,6 @@ DIRECTIONS = {
     "adamax": optax.scale_by_adamax(),
     "adam": optax.scale_by_adam(),
     "sgd": optax.trace(decay=0.9),
-    # Orthogonalised momentum for matrices, Adam for the rest. Optax's version holds the rate, and
-    # a rate of -1 leaves the direction.
-    "muon": optax.contrib.muon(learning_rate=-1.0, consistent_rms=0.2),
 }
 # MAC halves its rate when the loss gains less than, lies below, and the rate lies above these.
 PLATEAUS = ((0.015, 0.5, 2e-5), (0.008, 0.15, 1e-5), (0.003, 0.10, 5e-6))
