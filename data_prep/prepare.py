@@ -3,23 +3,27 @@
 import collections
 import hashlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
 
-from data_prep.datasets.release import Release
+from data_prep.datasets.release import Release, text_problem
 from universal_vqa.data import catalog
+from universal_vqa.data.answers import ceiling, learned_answers
 from universal_vqa.data.catalog import Dataset
-from universal_vqa.data.question import MAX_CHARACTERS, Question
-from universal_vqa.data.question_set import encode, write_splits
+from universal_vqa.data.question import Question
+from universal_vqa.data.question_set import Encoded, encode, write_splits
 from universal_vqa.data.vocabulary import commonest
 from universal_vqa.errors import UserError
 from universal_vqa.files import sole_writer
 
 
-def prepare(release: Release, kind: str, name: str, root: Path) -> Dataset:
+def prepare(
+    release: Release, kind: str, name: str, root: Path, splits: Sequence[str] = ()
+) -> Dataset:
     """Any earlier dataset of that name stays whole until the new one is."""
+    release.check_splits(splits)
     home = catalog.question_folder(root, name)
     with sole_writer(home):
         previous = (home / "dataset.json").exists() and catalog.open_dataset(root, name)
@@ -29,13 +33,15 @@ def prepare(release: Release, kind: str, name: str, root: Path) -> Dataset:
         shutil.rmtree(partial, ignore_errors=True)
         try:
             partial.mkdir()
-            write_splits(partial, {split: census.records(split) for split in release.splits()})
+            write_splits(
+                partial, {split: census.records(split) for split in splits or release.splits()}
+            )
             marks = {split: _mark(collection + digest) for split, digest in census.digests.items()}
             dataset = Dataset(
                 root=root,
                 name=name,
                 kind=kind,
-                source=str(release.path.resolve()),
+                source=str(release.picture_source(root).resolve()),
                 collection=collection,
                 generated=release.generated,
                 fingerprint=_mark(str(sorted(marks.items()))),
@@ -44,6 +50,7 @@ def prepare(release: Release, kind: str, name: str, root: Path) -> Dataset:
                 split_marks=marks,
                 labelled=census.labelled,
                 guesses={group: commonest(seen)[0] for group, seen in census.answers.items()},
+                official={} if release.generated else dict(release.official_counts),
             )
             _move_into_place(partial, dataset.folder)
         finally:
@@ -52,15 +59,22 @@ def prepare(release: Release, kind: str, name: str, root: Path) -> Dataset:
         for folder in home.iterdir():
             if folder.is_dir() and folder != dataset.folder:
                 shutil.rmtree(folder)
-    for split, size in dataset.splits.items():
-        official = None if release.generated else release.official_counts.get(split)
-        print(
-            f"{name}/{split}: {size:,} questions"
-            + (f" (official: {official:,})" if official else "")
-            + ("" if split in dataset.labelled else ", without answers")
-            + (", generated" if release.generated else "")
-        )
+    _announce(dataset)
     return dataset
+
+
+def _announce(dataset: Dataset) -> None:
+    answers = learned_answers(dataset, dataset.protocol.train_splits)
+    for split, size in dataset.splits.items():
+        line = f"{dataset.name}/{split}: {size:,} questions{', generated' * dataset.generated}"
+        if split in dataset.official:
+            line += f" (official: {dataset.official[split]:,})"
+        if split not in dataset.labelled:
+            line += ", without answers"
+        elif answers:
+            best = ceiling(dataset, split, answers)
+            line += f"; the {len(answers):,} answers learned allow an accuracy of {best:.2f}"
+        print(line)
 
 
 def _mark(text: str) -> str:
@@ -86,7 +100,7 @@ class _Census:
         self.labelled: list[str] = []
         self.answers: dict[str, collections.Counter] = collections.defaultdict(collections.Counter)
 
-    def records(self, split: str) -> Iterator[dict[str, str]]:
+    def records(self, split: str) -> Iterator[Encoded]:
         protocol, where = self.release.protocol, f"{self.release.path}, split {split}"
         ids: set[str] = set()
         unanswered = []
@@ -98,9 +112,9 @@ class _Census:
             if not question.answers:
                 unanswered.append(question.id)
             elif split in protocol.train_splits and protocol.guess_by in question.types:
-                self.answers[question.types[protocol.guess_by]].update(list(targets)[:1])
+                self.answers[question.types[protocol.guess_by]][next(iter(targets))] += 1
             record = encode(question._replace(targets=targets))
-            digest.update("\0".join(record.values()).encode())
+            digest.update(b"\0".join(record))
             yield record
         if not ids:
             raise UserError(f"{where} has no questions. Check the dataset's name and --source.")
@@ -118,10 +132,5 @@ def _check(question: Question, ids: set[str], where: str) -> None:
     if question.id in ids:
         raise UserError(f"{where}: question id {question.id} occurs twice. Ids must differ.")
     ids.add(question.id)
-    if not isinstance(question.text, str) or not question.text.strip("?, \t\r\n"):
-        raise UserError(f"{where}: question {question.id} has no text. Fill it in or remove it.")
-    if len(question.text) > MAX_CHARACTERS:
-        raise UserError(
-            f"{where}: question {question.id} has {len(question.text):,} characters, and the "
-            f"limit is {MAX_CHARACTERS:,}. Shorten or remove it."
-        )
+    if problem := text_problem(question.text):
+        raise UserError(f"{where}: question {question.id} {problem}")

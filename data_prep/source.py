@@ -3,17 +3,21 @@
 import codecs
 import contextlib
 import hashlib
+import io
 import os
 import re
+import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
-from typing import IO, Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple, TypeVar
 
-import ijson
+import msgspec
 
 from universal_vqa.errors import UserError
+
+Value = TypeVar("Value")
 
 
 class File(NamedTuple):
@@ -36,20 +40,43 @@ class File(NamedTuple):
         with _open_zip(self.path) as archive, archive.open(self.member) as file:
             yield file
 
-    def items(self, prefix: str) -> Iterator[Any]:
-        """Streams the JSON values at an `ijson` prefix, such as `questions.item`."""
-        with self.open_json() as file:
-            yield from ijson.items(file, prefix, use_float=True)
+    def content(self) -> memoryview:
+        """The bytes after any byte-order mark."""
+        buffer = io.BytesIO()
+        with self.open() as file:
+            shutil.copyfileobj(file, buffer, 1 << 20)  # a zip's `read` would hold two copies
+        data = buffer.getbuffer()
+        return data[len(codecs.BOM_UTF8) :] if data[:3] == codecs.BOM_UTF8 else data
 
-    @contextlib.contextmanager
-    def open_json(self) -> Iterator[Any]:
-        """The bytes after any byte-order mark, for `ijson`, whose errors come to name the file."""
+    def read(self, shape: Any) -> Any:
+        """The JSON, as the type `shape`. Fields that it does not name are skipped unparsed."""
         try:
-            with self.open() as file:
-                yield codecs.EncodedFile(file, "utf-8", "utf-8-sig")
-        except (ijson.JSONError, UnicodeError) as error:
-            cause = str(error).splitlines()[0]
-            raise UserError(f"{self} is cut short or is not JSON in UTF-8: {cause}") from error
+            return msgspec.json.decode(self.content(), type=shape)
+        except msgspec.ValidationError as error:
+            raise UserError(f"{self} is not in the expected layout: {error}.") from error
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"{self} is cut short or is not JSON in UTF-8: {error}.") from error
+
+    def records(self, key: str, shape: type[Value]) -> Iterator[Value]:
+        """The list under `key`, or a bare list, parsed one record at a time."""
+        whole = self.read(list[msgspec.Raw] | msgspec.defstruct("File", [(key, list[msgspec.Raw])]))
+        unparsed = whole if isinstance(whole, list) else getattr(whole, key)
+        return (record for _, record in self._parse(enumerate(unparsed, 1), shape))
+
+    def entries(self, shape: type[Value]) -> Iterator[tuple[str, Value]]:
+        """The keys and records of a file that is one object."""
+        return self._parse(self.read(dict[str, msgspec.Raw]).items(), shape)
+
+    def _parse(
+        self, unparsed: Iterable[tuple[Any, msgspec.Raw]], shape: type[Value]
+    ) -> Iterator[tuple[Any, Value]]:
+        decode = msgspec.json.Decoder(shape).decode
+        for place, text in unparsed:
+            try:
+                record = decode(text)
+            except ValueError as error:
+                raise UserError(f"{self}, record {place} is malformed: {error}.") from error
+            yield place, record
 
     def digest(self) -> str:
         with self.open() as file:
@@ -73,12 +100,31 @@ class Source:
         """
         return _matching(self._zipped, pattern) | _matching(self._loose, pattern)
 
+    def files(self) -> list[File]:
+        return [*self._loose, *self._zipped]
+
+    def has(self, pattern: str) -> bool:
+        return any(re.fullmatch(pattern, file.name) for file in self.files())
+
     def require(self, pattern: str, example: str) -> dict[str, File]:
         if not (found := self.find(pattern)):
-            raise UserError(
-                f"{self.path} has no file like {example}. Check the dataset's name and --source."
-            )
+            raise MissingFilesError(self, example)
         return found
+
+    def companion(self, given: Path | None, pattern: str) -> File | None:
+        """The file that the user names, else the one in the source or right beside it."""
+        if given:
+            return File(given)
+        beside = [File(path) for path in self.path.parent.glob("*")]
+        return next(iter((self.find(pattern) or _matching(beside, pattern)).values()), None)
+
+
+class MissingFilesError(UserError):
+    def __init__(self, source: Source, example: str):
+        super().__init__(
+            f"{source.path} has no file like {example}. Check the dataset's name and --source."
+        )
+        self.source = source
 
 
 @contextlib.contextmanager
@@ -95,7 +141,8 @@ def naming_record(file: File, position: int) -> Iterator[None]:
 def _walk(folder: Path) -> Iterator[Path]:
     """Skips pictures, of which a release can have a hundred thousand."""
     for parent, _, names in os.walk(folder, followlinks=True):
-        yield from (Path(parent, name) for name in names if not name.endswith((".jpg", ".png")))
+        kept = (name for name in names if not name.endswith((".jpg", ".png")) and name[0] != ".")
+        yield from (Path(parent, name) for name in kept)
 
 
 @contextlib.contextmanager
@@ -111,7 +158,7 @@ def _members(path: Path) -> list[File]:
     with _open_zip(path) as archive:
         names = archive.namelist()
     for name in names:
-        if name.startswith("/") or (".." in name and ".." in PurePosixPath(name).parts):
+        if re.search(r"^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.([/\\]|$)", name):
             raise UserError(f"{path} has a path outside its folder, {name}. Use the official zip.")
     return [File(path, name) for name in names if not name.endswith((".jpg", ".png", "/"))]
 

@@ -4,12 +4,26 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.datasets.clevr import Clevr
+from data_prep.datasets.clevr_humans import ClevrHumans
+from data_prep.datasets.cogent import Cogent
 from data_prep.datasets.custom import Custom
+from data_prep.datasets.gqa import Gqa
 from data_prep.datasets.release import Release
+from data_prep.datasets.tdiuc import Tdiuc
+from data_prep.datasets.vqa import Cvqa, Vqa1, Vqa2, VqaCp2
+from data_prep.source import MissingFilesError
 from universal_vqa.errors import UserError, choose
 
 RELEASES: dict[str, type[Release]] = {
     "clevr": Clevr,
+    "clevr_humans": ClevrHumans,
+    "cogent": Cogent,
+    "vqa1": Vqa1,
+    "vqa2": Vqa2,
+    "cvqa": Cvqa,
+    "vqacp2": VqaCp2,
+    "tdiuc": Tdiuc,
+    "gqa": Gqa,
     "custom": Custom,
 }
 
@@ -24,4 +38,9 @@ def open_release(kind: str, path: Path, **flags: Any) -> Release:
     given = {name: value for name, value in flags.items() if value is not None}
     for name in given.keys() - {*reader.flags, "images"}:  # --images also serves extraction
         raise UserError(f"{kind} does not take --{name}. Leave it out.")
-    return reader(path, **{name: given[name] for name in reader.flags if name in given})
+    try:
+        return reader(path, **{name: given[name] for name in reader.flags if name in given})
+    except MissingFilesError as error:
+        if fits := [name for name, other in RELEASES.items() if error.source.has(other.pattern)]:
+            raise UserError(f"{error} It has the files of {' or '.join(fits)}.") from None
+        raise

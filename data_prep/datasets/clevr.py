@@ -1,16 +1,23 @@
 """CLEVR (Johnson et al., CVPR 2017), and anything else in its layout."""
 
+import functools
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
+
+import msgspec
 
 from data_prep.datasets.release import Release
-from data_prep.scenes.programs import Step, answer_text
+from data_prep.scenes.programs import answer_text
 from data_prep.scenes.world import ATTRIBUTES, GENERATOR, Scene
-from data_prep.source import File, Source, naming_record
+from data_prep.source import File, Source
 from universal_vqa.data.catalog import Protocol
 from universal_vqa.data.question import Question
+from universal_vqa.errors import UserError
+
+ADDRESS = "https://dl.fbaipublicfiles.com/clevr/"
 
 # A question's family follows from the last function of its program.
 FAMILIES = {
@@ -22,15 +29,36 @@ FAMILIES = {
 }
 
 
+class Step(msgspec.Struct, frozen=True, gc=False):
+    inputs: tuple[int, ...]
+    value_inputs: tuple[str, ...]
+    function: str = ""
+    type: str = ""  # the public generator's name for `function`
+
+
+class Record(msgspec.Struct, gc=False):
+    image_filename: str
+    question: str
+    question_index: int | None = None  # CLEVR-Humans has none
+    answer: str | bool | int | None = None
+    program: list[Step] | None = None
+    question_family_index: int | None = None
+    template_filename: str = ""
+
+
 class Clevr(Release):
-    protocol = Protocol("accuracy", max_tokens=45, spatial_grid=True, guess_by="template")
-    official_counts: ClassVar = {"train": 699_989, "val": 149_991, "test": 149_988}
+    protocol = Protocol(
+        "accuracy", max_tokens=45, spatial_grid=True, guess_by="template", numbers="digits"
+    )
+    pattern = r"CLEVR_(\w+)(?<![AB])_questions\.json"  # A and B are CoGenT's
+    example = "CLEVR_train_questions.json"
+    official_counts = {"train": 699_989, "val": 149_991, "test": 149_988}
+    downloads = [f"{ADDRESS}CLEVR_v1.0_no_images.zip"]
 
     def __init__(self, path: Path):
         super().__init__(path)
         source = Source(path)
-        pattern = r"CLEVR_(\w+)_questions\.json"
-        self.question_files = source.require(pattern, "CLEVR_train_questions.json")
+        self.question_files = source.require(self.pattern, self.example)
         self.scene_files = scene_files(source)
         self.generated = any(map(_is_generated, self.question_files.values()))
 
@@ -39,33 +67,39 @@ class Clevr(Release):
 
     def questions(self, split: str) -> Iterator[Question]:
         file = self.question_files[split]
-        for position, record in enumerate(file.items("questions.item")):
-            with naming_record(file, position):
-                question = clevr_question(record, record["question_index"])
-            yield question
+        for position, record in enumerate(file.records("questions", Record)):
+            yield _question(record, position, file)
 
     def collection(self, root: Path) -> str:
         return scene_collection(self.scene_files or self.question_files)
 
+    @classmethod
+    def key_of(cls, name: str, file_stem: str = "") -> str:
+        """Files of features number the images from zero in each split, and are named after it."""
+        split = re.search("(train|val|test)[AB]?", file_stem)
+        return f"CLEVR_{split[0]}_{int(name):06}" if split and name.isdecimal() else name
 
-def clevr_question(record: dict[str, Any], number: int) -> Question:
+
+def _question(record: Record, position: int, file: File) -> Question:
     types, details = {}, {}
-    if program := record.get("program"):
-        steps = [Step.from_json(step) for step in program]
-        types = {"function": steps[-1].function, "family": FAMILIES[steps[-1].function]}
-        details = {"program": " ".join(map(_step_text, steps))}
-    if "question_family_index" in record:
+    if record.program:
+        last = record.program[-1].function or record.program[-1].type
+        if last not in FAMILIES:
+            raise UserError(f"{file}, record {position + 1}: no CLEVR program ends in {last!r}.")
+        types = {"function": last, "family": FAMILIES[last]}
+        details = {"program": " ".join(map(_step_text, record.program))}
+    if record.question_family_index is not None:
         # The public generator numbers the templates of each file from zero.
-        types["template"] = (
-            f"{record.get('template_filename', '')}{record['question_family_index']}"
-        )
-    answers = [] if record.get("answer") is None else [answer_text(record["answer"])]
-    return Question(str(number), image_key(record), record["question"], answers, types, details)
+        types["template"] = f"{record.template_filename}{record.question_family_index}"
+    number = position if record.question_index is None else record.question_index
+    answers = [] if record.answer is None else [answer_text(record.answer)]
+    image = _stem(record.image_filename)
+    return Question(str(number), image, record.question, answers, types, details)
 
 
 def image_key(record: dict[str, Any]) -> str:
     """The file's stem, since `image_index` starts again in each split."""
-    return record["image_filename"].rsplit(".", 1)[0]
+    return _stem(record["image_filename"])
 
 
 def scene_files(source: Source) -> dict[str, File]:
@@ -74,7 +108,7 @@ def scene_files(source: Source) -> dict[str, File]:
 
 def scenes_in(files: Mapping[str, File]) -> Iterator[tuple[File, int, Scene]]:
     for file in files.values():
-        for position, scene in enumerate(file.items("scenes.item")):
+        for position, scene in enumerate(file.records("scenes", Scene)):
             yield file, position, scene
 
 
@@ -84,10 +118,17 @@ def scene_collection(files: Mapping[str, File]) -> str:
     return "scenes-" + hashlib.sha256(digests.encode()).hexdigest()[:16]
 
 
+def _stem(file_name: str) -> str:
+    return file_name.rsplit(".", 1)[0]
+
+
+@functools.lru_cache(maxsize=1 << 14)
 def _step_text(step: Step) -> str:
-    return f"{step.function}({','.join([*map(str, step.inputs), *step.value_inputs])})"
+    arguments = ",".join([*map(str, step.inputs), *step.value_inputs])
+    return f"{step.function or step.type}({arguments})"
 
 
 def _is_generated(file: File) -> bool:
-    info = next(file.items("info"), None)
-    return isinstance(info, dict) and info.get("generator") == GENERATOR
+    """The mark is in `info`, which comes first."""
+    with file.open() as content:
+        return bool(re.search(rf'"generator"\s*:\s*"{GENERATOR}"'.encode(), content.read(1 << 16)))

@@ -68,6 +68,9 @@ class Custom(Release):
     def collection(self, root: Path) -> str:
         return self.folder.collection
 
+    def picture_source(self, root: Path) -> Path:
+        return self.folder.folder
+
     def targets(self, question: Question) -> Mapping[str, float]:
         """Alternatives all score 1, and an answer given less often than another scores less."""
         votes = collections.Counter(question.answers).most_common()

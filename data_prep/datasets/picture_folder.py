@@ -84,6 +84,10 @@ def content_of(key: str) -> str:
     return key.rpartition("@")[2]
 
 
+def stem_of(key: str) -> str:
+    return PurePosixPath(key.rpartition("@")[0]).stem
+
+
 def _digest(path: Path) -> str:
     return File(path).digest()[:16]
 

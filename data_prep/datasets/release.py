@@ -1,17 +1,22 @@
 """What a dataset's reader provides. Everything after it is shared."""
 
 import abc
-from collections.abc import Iterator, Mapping
+import filecmp
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from data_prep.datasets.picture_folder import pictures_under
 from universal_vqa.data.catalog import Dataset, Protocol
 from universal_vqa.data.question import MAX_CHARACTERS, Question
+from universal_vqa.errors import UserError
 
 
 class Release(abc.ABC):
     protocol: Protocol
+    pattern: ClassVar[str] = ""  # of its question files' names; the first group is the split
+    example: ClassVar[str] = ""  # one such name
+    downloads: ClassVar[Sequence[str]] = ()  # the official addresses of its archives
     official_counts: ClassVar[Mapping[str, int]] = {}  # questions in each split
     flags: ClassVar[tuple[str, ...]] = ()  # the keywords that its constructor also takes
     generated: bool = False
@@ -32,6 +37,14 @@ class Release(abc.ABC):
         """Names the images. Datasets with one name share features, so equal keys must mean equal
         pictures. `root` is the data folder."""
 
+    def picture_source(self, root: Path) -> Path:
+        """Where extraction looks for pictures and scenes, unless it is told."""
+        return self.path
+
+    def check_splits(self, wanted: Iterable[str]) -> None:
+        for split in set(wanted).difference(present := self.splits()):
+            raise UserError(f"{self.path} has no split {split!r}, only {', '.join(present)}.")
+
     def targets(self, question: Question) -> Mapping[str, float]:
         return dict.fromkeys(question.answers, 1.0)
 
@@ -40,14 +53,19 @@ class Release(abc.ABC):
         return answer
 
     @classmethod
-    def key_of(cls, stem: str) -> str:
-        """The key of the image whose file, or file of features, has this stem."""
-        return stem
+    def key_of(cls, name: str, file_stem: str = "") -> str:
+        """The key of the image that a file of features, called `file_stem`, calls `name`."""
+        return name
 
     @classmethod
     def pictures(cls, dataset: Dataset, folder: Path) -> dict[str, Path]:
         """The picture files under `folder`, by image key."""
-        return {cls.key_of(path.stem): path for path in pictures_under(folder)}
+        found: dict[str, Path] = {}
+        for path in pictures_under(folder):
+            first = found.setdefault(path.stem, path)
+            if first.parent != path.parent and not filecmp.cmp(first, path, shallow=False):
+                raise UserError(f"{first} and {path} differ. Give --images a folder with only one.")
+        return found
 
 
 def text_problem(text: str) -> str:

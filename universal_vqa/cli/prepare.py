@@ -3,13 +3,16 @@
 import argparse
 from pathlib import Path
 
-from data_prep.datasets import RELEASES, open_release
-from universal_vqa.cli import extract, flags
+from data_prep.datasets import open_release, release_class
+from universal_vqa.cli import extract, flags, score
+from universal_vqa.errors import UserError
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dataset", metavar="DATASET", help=", ".join(RELEASES))
-    parser.add_argument("--source", type=Path, required=True, help="its folder, zip or file")
+    score.declare_release(parser, needs_source=False)
+    parser.add_argument("--download", action="store_true", help="fetch its questions first")
+    parser.add_argument("--splits", help="only these, with commas between (default: all)")
+    parser.add_argument("--clevr", metavar="NAME", help="for clevr_humans (default: clevr)")
     parser.add_argument("--name", help="what configs will call it (default: DATASET)")
     extract.declare_features(parser, required=False)
     flags.add_data_dir(parser)
@@ -22,8 +25,22 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.features:
         check_kind(arguments.features)
-    release = open_release(arguments.dataset, arguments.source, images=arguments.images)
-    name, root = arguments.name or arguments.dataset, data_root(arguments.data_dir)
-    dataset = prepare(release, arguments.dataset, name, root)
+    kind, root = arguments.dataset, data_root(arguments.data_dir)
+    source = _download(kind, arguments.source, root) if arguments.download else arguments.source
+    if not source:
+        raise UserError("Give the dataset's files with --source, or fetch them with --download.")
+    release = open_release(kind, source, clevr=arguments.clevr, **score.release_flags(arguments))
+    splits = (arguments.splits or "").replace(",", " ").split()
+    dataset = prepare(release, kind, arguments.name or kind, root, splits)
     if arguments.features:
         extract.extract_features(dataset, arguments)
+
+
+def _download(kind: str, source: Path | None, root: Path) -> Path:
+    from data_prep.download import download
+
+    if not (addresses := release_class(kind).downloads):
+        raise UserError(f"{kind} has no official address to download from. Give its --source.")
+    folder = source or root / "downloads" / kind
+    download(addresses, folder)
+    return folder

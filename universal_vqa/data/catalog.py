@@ -32,6 +32,9 @@ class Protocol:
     min_answer_count: int = 1
     max_answers: int | None = None
     guess_by: str | None = None  # the question type whose commonest answer is the blind baseline
+    numbers: str = ""  # "digits" or "words", if its answers spell numbers in one way
+    results_form: str = ""  # "vqa" or "gqa": the form that its official scorer reads
+    submission_splits: Sequence[str] = ()  # scored by a server, which wants all of the first
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Dataset:
     root: Path  # the data folder; not stored, so that the folder can move
     name: str
     kind: str  # the reader that prepared it
-    source: str
+    source: str  # where its pictures and scenes are looked for
     collection: str
     generated: bool
     fingerprint: str  # of all its records
@@ -48,6 +51,7 @@ class Dataset:
     split_marks: Mapping[str, str]  # fingerprints, by which a split is known under any name
     labelled: Sequence[str]  # the splits with answers
     guesses: Mapping[str, str]  # see `Protocol.guess_by`
+    official: Mapping[str, int] = dataclasses.field(default_factory=dict)  # the release's `splits`
 
     @property
     def title(self) -> str:

@@ -1,11 +1,12 @@
 """Questions on disk: a TFDS dataset in ArrayRecord shards, holding strings."""
 
-import json
-from collections.abc import Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import tensorflow_datasets as tfds
+from array_record.python import array_record_module
 from tensorflow_datasets.proto import tf_example_pb2
 
 from universal_vqa.data.catalog import FORMAT, Dataset
@@ -14,30 +15,59 @@ from universal_vqa.errors import UserError
 
 QUESTIONS_PER_SHARD = 250_000
 READ_AT_ONCE = 8192
-JSON_FIELDS = ("answers", "types", "details", "targets")
+NAME = "universal_vqa_questions"
+SHARD_NAME = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_INDEX}"
+
+Encoded = Sequence[bytes]  # a question's fields: three of text, then four of JSON
 
 
-def encode(question: Question) -> dict[str, str]:
-    return {
-        field: json.dumps(value) if field in JSON_FIELDS else value
-        for field, value in question._asdict().items()
-    }
+def encode(question: Question) -> Encoded:
+    return [*map(str.encode, question[:3]), *map(msgspec.json.encode, question[3:])]
 
 
-def write_splits(folder: Path, splits: Mapping[str, Iterable[dict[str, str]]]) -> None:
+def write_splits(folder: Path, splits: Mapping[str, Iterable[Encoded]]) -> None:
     """Writes encoded questions in their order, holding one at a time.
 
-    A `DatasetBuilder` would buffer a gigabyte to sort them and look itself up on the network.
+    A `DatasetBuilder` would buffer a gigabyte to sort them and look itself up on the network, and
+    TFDS's general serialiser would take most of the time.
     """
-    identity = tfds.core.DatasetIdentity(
-        "universal_vqa_questions", tfds.core.Version(f"{FORMAT}.0.0"), str(folder), __name__
-    )
+    version = tfds.core.Version(f"{FORMAT}.0.0")
+    identity = tfds.core.DatasetIdentity(NAME, version, str(folder), __name__)
     features = tfds.features.FeaturesDict({name: tfds.features.Text() for name in Question._fields})
     info = tfds.core.DatasetInfo(builder=identity, features=features, disable_shuffling=True)
-    writer = tfds.core.SequentialWriter(info, QUESTIONS_PER_SHARD, file_format="array_record")
-    writer.initialize_splits(list(splits))
-    writer.add_examples(splits)
-    writer.close_all()
+    info.set_file_format("array_record")
+    written = [_write_split(folder, split, iter(records)) for split, records in splits.items()]
+    info.set_splits(tfds.core.SplitDict(written))
+    info.write_to_directory(folder)
+
+
+def _write_split(folder: Path, split: str, records: Iterator[Encoded]) -> tfds.core.SplitInfo:
+    names = tfds.core.ShardedFileTemplate(folder, SHARD_NAME, NAME, split, "array_record")
+    lengths: list[int] = []
+    size = 0
+    for first in records:
+        path = names.sharded_filepath(shard_index=len(lengths), num_shards=None)
+        rest = itertools.islice(records, QUESTIONS_PER_SHARD - 1)
+        lengths.append(_write_shard(Path(path), itertools.chain([first], rest)))
+        size += Path(path).stat().st_size
+    return tfds.core.SplitInfo(split, lengths, size, filename_template=names)
+
+
+def _write_shard(path: Path, records: Iterable[Encoded]) -> int:
+    count = 0
+    try:
+        writer = array_record_module.ArrayRecordWriter(str(path), "group_size:1,uncompressed")
+        for record in records:
+            example = tf_example_pb2.Example()
+            stored = example.features.feature
+            for name, value in zip(Question._fields, record, strict=True):
+                stored[name].bytes_list.value.append(value)
+            writer.write(example.SerializeToString())
+            count += 1
+        writer.close()
+    except RuntimeError as error:
+        raise UserError(f"Could not write {path} ({error}). Is the disk full?") from error
+    return count
 
 
 def read_questions(dataset: Dataset, split: str) -> Iterator[Question]:
@@ -56,5 +86,5 @@ def read_questions(dataset: Dataset, split: str) -> Iterator[Question]:
 def _decode(record: bytes) -> Question:
     # TFDS's own decoder is general, and thirty times slower.
     stored = tf_example_pb2.Example.FromString(record).features.feature
-    fields: list[Any] = [stored[name].bytes_list.value[0].decode() for name in Question._fields]
-    return Question(*fields[:3], *json.loads(f"[{','.join(fields[3:])}]"))
+    fields = [stored[name].bytes_list.value[0] for name in Question._fields]
+    return Question._make([*map(bytes.decode, fields[:3]), *map(msgspec.json.decode, fields[3:])])

@@ -16,6 +16,8 @@ def format_result(result: Mapping[str, Any]) -> str:
         heading += f", {result['truncated']:,} cut short"
     if result.get("trained_on_split"):
         heading += ", TRAINED ON THIS SPLIT"
+    elif result.get("overlap"):
+        heading += f", {result['overlap']:,} also in the training data"
 
     columns = {result.get("model", "score"): _rows(result)}
     if guess := result.get("guess"):
@@ -29,5 +31,6 @@ def format_result(result: Mapping[str, Any]) -> str:
 
 
 def _rows(score: Mapping[str, Any]) -> dict[str, float]:
-    by_type = {f"  {name}": value for name, value in score["by_type"].items()}
+    groups = score["by_type"] | score["breakdowns"].get("query_type", {})
+    by_type = {f"  {name}": value for name, value in groups.items()}
     return {score["metric"]: score["score"], **by_type, **score["measures"]}

@@ -20,7 +20,7 @@ class Labelled(Protocol):
 
 
 class Score(NamedTuple):
-    """All scores are in percent."""
+    """In percent, except for GQA's distribution."""
 
     metric: str
     score: float

@@ -11,7 +11,9 @@ from universal_vqa.training.weights import Arrays
 
 WORD_TABLE = "words.vectors"
 UNSEEN_ANSWER_BIAS = -8.0  # so that a new answer does not start out ahead of the learned ones
-ANSWER_BIAS = "classifier.bias"
+ANSWER_BIAS, ANSWER_KERNELS = "classifier.bias", "classifier.kernels."
+# Under weight normalisation, new columns of the usual size would shrink the learned ones.
+UNSEEN_ANSWER_SCALE = 1e-3
 
 
 def extend(parent: Trained, wanted: Answerer) -> Answerer:
@@ -43,5 +45,7 @@ def inherit(fresh: Arrays, parent: Trained) -> dict[str, np.ndarray]:
         arrays[name] = np.array(fresh[name])
         if name == ANSWER_BIAS:
             arrays[name][:] = UNSEEN_ANSWER_BIAS
+        if name.startswith(ANSWER_KERNELS):
+            arrays[name] *= UNSEEN_ANSWER_SCALE
         arrays[name][tuple(map(slice, old.shape))] = old
     return arrays

@@ -1,0 +1,14 @@
+"""RAMEN on VQAv2 as in the paper: trained on train and val, with a submission file for test-dev.
+
+    uvqa train --config=configs/ramen_vqa2.py --config.word_vectors=glove.6B.300d.txt
+
+For a score without the server, add --config.train_splits=train --config.eval_splits=val.
+"""
+
+from ml_collections import ConfigDict
+
+from universal_vqa.recipes import experiment
+
+
+def get_config(arguments: str = "") -> ConfigDict:
+    return experiment(arguments, model="ramen", dataset="vqa2")

@@ -1,0 +1,75 @@
+"""TDIUC (Kafle and Kanan, ICCV 2017): VQAv1's layout and file names, with one answer each."""
+
+import csv
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from data_prep.datasets.vqa import Annotation, Asked, Vqa1, VqaLayout
+from data_prep.source import File
+from universal_vqa.data.catalog import Protocol
+from universal_vqa.data.question import Question
+from universal_vqa.errors import UserError
+
+COCO_IDS_END = 600_000
+COCO_TRAIN_AND_VAL = 82_783 + 40_504
+
+
+class Tdiuc(VqaLayout):
+    protocol = Protocol(
+        "mean_per_type",
+        spatial_grid=True,
+        guess_by="question_type",
+        numbers="words",
+        results_form="vqa",
+    )
+    pattern, annotation_pattern, example = Vqa1.pattern, Vqa1.annotation_pattern, Vqa1.example
+    official_counts = {"train": 1_115_299, "val": 538_868}
+    downloads = ["https://kushalkafle.com/data/TDIUC.zip"]
+    flags = ("answer_key",)
+
+    def __init__(self, path: Path, answer_key: Path | None = None):
+        super().__init__(path)
+        for split in self.question_files.keys() - self.annotation_files.keys():
+            raise UserError(
+                f"{self.question_files[split]} has no annotations, as all of TDIUC's have. If it "
+                "is VQAv1's file of that name, the dataset is vqa1."
+            )
+        key = self.source.companion(answer_key, r".*(answer_?key)\.csv")
+        self.allowed = _read_key(key) if key else None
+        if not key:
+            print("No answer key was found (--answer_key), so all answers count.", file=sys.stderr)
+
+    def collection(self, root: Path) -> str:
+        """COCO's, unless the pictures from Visual Genome are numbered among COCO's ids."""
+        files = self.question_files.values()
+        ids = {asked.image_id for file in files for asked in file.records("questions", Asked)}
+        apart = sum(image < COCO_IDS_END for image in ids) <= COCO_TRAIN_AND_VAL
+        return super().collection(root) if apart else "tdiuc"
+
+    def labelled(self, asked: Asked, annotation: Annotation, file: File) -> Question:
+        if len(annotation.answers) != 1:
+            raise UserError(
+                f"{file}: question {asked.question_id} has {len(annotation.answers)} answers, and "
+                "TDIUC's have one. If these are VQAv1's files of those names, the dataset is vqa1."
+            )
+        answer = annotation.answers[0].answer
+        return Question(
+            str(asked.question_id),
+            str(asked.image_id),
+            asked.question,
+            [answer],
+            {"question_type": annotation.question_type},
+            {"outside_key": True} if self.allowed and answer not in self.allowed else {},
+        )
+
+    def targets(self, question: Question) -> Mapping[str, float]:
+        return {question.answers[0]: 1.0}
+
+
+def _read_key(file: File) -> set[str]:
+    lines = str(file.content(), "utf-8", "replace").splitlines()
+    rows = [row for row in csv.reader(lines) if any(row)]
+    if not rows or any(len(row) != 2 or not row[1].strip().isdigit() for row in rows):
+        raise UserError(f"{file} is not an answer key, whose rows are ANSWER,INDEX with no header.")
+    return {answer for answer, _ in rows}
