@@ -30,6 +30,7 @@ class Extractor:
     kind: str
     width: int
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # as JSON gives them
+    origin: str = dataclasses.field(default="", compare=False, repr=False)  # of its weights
 
 
 class Regions(NamedTuple):

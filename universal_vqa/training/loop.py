@@ -55,7 +55,7 @@ class Loop:
             )
             size = self.config.batch_size
             with (
-                Monitor(workdir, progress.step, self.total_steps, size) as monitor,
+                Monitor(workdir, progress.step, self.total_steps, size, self.task.unit) as monitor,
                 Interruptions(self.config.runtime.save_minutes) as interruptions,
             ):
                 self._train(state, progress, checkpoints, monitor, interruptions)

@@ -15,12 +15,12 @@ BAR = "{percentage:3.0f}%|{bar}| step {n_fmt}/{total_fmt}, {remaining} left{post
 
 
 class Monitor:
-    def __init__(self, workdir: Path, step: int, total: int, batch_size: int):
+    def __init__(self, workdir: Path, step: int, total: int, batch_size: int, unit: str):
         first = runtime.is_first_process()
         # TensorBoard drops events from beyond `purge_step`, which a killed run may have left.
         self._events = SummaryWriter(str(workdir), purge_step=step + 1, write_to_disk=first)
         self._bar = tqdm(total=total, initial=step, bar_format=BAR, disable=None if first else True)
-        self._batch_size, self._summary = batch_size, ""
+        self._batch_size, self._unit, self._summary = batch_size, unit, ""
         self.begin_epoch(step, {})
 
     def __enter__(self) -> "Monitor":
@@ -48,14 +48,11 @@ class Monitor:
             before = self._tallies.get(name)
             total, count = (before.total, before.count) if before else (0, 0)
             values[name] = float((tally.total - total) / (tally.count - count))
-        values["questions_per_s"] = (step - self._step) * self._batch_size / seconds
+        values[f"{self._unit}_per_s"] = speed = (step - self._step) * self._batch_size / seconds
         values["input_wait"] = self._waited / seconds
         for name, value in values.items():
             self._events.add_scalar(f"train/{name}", value, step)
-        self._summary = (
-            f"{values['questions_per_s']:,.0f} questions/s, "
-            f"{values['input_wait']:.0%} waiting for input"
-        )
+        self._summary = f"{speed:,.0f} {self._unit}/s, {values['input_wait']:.0%} waiting for input"
         self._bar.set_postfix_str(f"loss {values['loss']:.4f}, {self._summary}", refresh=False)
         self._bar.update(step - self._step)
         self.begin_epoch(step, gauges.tallies)

@@ -17,6 +17,7 @@ from universal_vqa.training.weights import Arrays, Blueprint, Weights
 
 class Task(abc.ABC):
     steps_per_epoch: int
+    unit = "questions"  # what a batch holds
     constants: Any = None  # arrays that sit whole on every device, such as resident features
     metrics: tuple[str, ...] = ("loss",)  # the keys that `measure` returns
     # JSON that checkpoints carry. `data` maps the names of the inputs to their fingerprints.
