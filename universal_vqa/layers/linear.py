@@ -35,6 +35,26 @@ class Linear(nnx.Module):
     def __call__(self, *parts: Float[Array, "B ... D"]) -> Float[Array, "B ... H"]:
         return affine(parts, [kernel[...] for kernel in self.kernels], self.bias[...])
 
+    def share(self, index: int, part: Float[Array, "B ... D"]) -> Float[Array, "B ... H"]:
+        """One part's term of the sum, to be computed once and used often. The first has b."""
+        bias = self.bias[...] if index == 0 else jnp.zeros(())
+        return affine([part], [self.kernels[index][...]], bias)
+
+
+class GlorotLinear(Linear):
+    """Initialised as in TensorFlow, for the one model that was tuned there."""
+
+    def __init__(
+        self, inputs: int | Sequence[int], outputs: int, *, fan_in: int = 0, rngs: nnx.Rngs
+    ):
+        fan_in = fan_in or (inputs if isinstance(inputs, int) else sum(inputs))
+        super().__init__(inputs, outputs, bound=glorot_bound(fan_in, outputs), rngs=rngs)
+        self.bias = nnx.Param(jnp.zeros(outputs, jnp.float32))
+
+
+def glorot_bound(inputs: int, outputs: int) -> float:
+    return (6 / (inputs + outputs)) ** 0.5
+
 
 def affine(
     parts: Sequence[Float[Array, "B ... D"]],

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
-from universal_vqa.layers.linear import Linear
+from universal_vqa.layers.linear import GlorotLinear, Linear, glorot_bound, uniform
 from universal_vqa.layers.recurrence import Cell, State, recur
 
 
@@ -22,14 +22,11 @@ class Recurrent(nnx.Module):
     """The inputs' share of the gates is one product for all steps; only the state's share loops."""
 
     cell: ClassVar[Cell]
-    gates: ClassVar[int]
+    from_input: nnx.List[Linear]  # one for each direction
 
-    def __init__(
-        self, inputs: int | Sequence[int], width: int, *, directions: int = 1, rngs: nnx.Rngs
-    ):
-        linear = functools.partial(Linear, outputs=self.gates * width, bound=width**-0.5, rngs=rngs)
-        self.from_input = nnx.List(linear(inputs) for _ in range(directions))
-        self.from_state = nnx.List(linear(width) for _ in range(directions))
+    def state_weights(self) -> list[tuple[Float[Array, "H G"], Float[Array, " G"]]]:
+        """The kernel and bias of the state's share, for each direction."""
+        raise NotImplementedError
 
     def __call__(
         self,
@@ -56,13 +53,13 @@ class Recurrent(nnx.Module):
     def _in_order(self, x: Array) -> list[Array]:
         """Time first, in the order in which each direction meets the steps."""
         x = x.swapaxes(0, 1)
-        return [x, x[::-1]][: len(self.from_state)]
+        return [x, x[::-1]][: len(self.from_input)]
 
     def _run(self, gates: list[Float[Array, "T B G"]], mask: Bool[Array, "B T"]) -> Reading:
         run = functools.partial(recur, self.cell)
         directions = [
-            (x, linear.kernels[0][...], linear.bias[...], keep)
-            for x, linear, keep in zip(gates, self.from_state, self._in_order(mask), strict=True)
+            (x, *own, keep)
+            for x, own, keep in zip(gates, self.state_weights(), self._in_order(mask), strict=True)
         ]
         if jax.default_backend() == "cpu":
             hidden = [run(*direction) for direction in directions]
@@ -85,4 +82,38 @@ class GRU(Recurrent):
     """PyTorch's variant, which has two biases for each gate."""
 
     cell = Cell(_gru_update, state_parts=1)
-    gates = 3
+
+    def __init__(
+        self, inputs: int | Sequence[int], width: int, *, directions: int = 1, rngs: nnx.Rngs
+    ):
+        linear = functools.partial(Linear, outputs=3 * width, bound=width**-0.5, rngs=rngs)
+        self.from_input = nnx.List(linear(inputs) for _ in range(directions))
+        self.from_state = nnx.List(linear(width) for _ in range(directions))
+
+    def state_weights(self) -> list[tuple[Float[Array, "H G"], Float[Array, " G"]]]:
+        return [(linear.kernels[0][...], linear.bias[...]) for linear in self.from_state]
+
+
+def _lstm_update(from_input: Array, from_state: Array, state: State) -> State:
+    write, candidate, keep, show = jnp.split(from_input + from_state, 4, -1)
+    memory = jax.nn.sigmoid(keep) * state[1] + jax.nn.sigmoid(write) * jnp.tanh(candidate)
+    return jax.nn.sigmoid(show) * jnp.tanh(memory), memory
+
+
+class LSTM(Recurrent):
+    """TensorFlow's variant: one bias for each gate, and a constant 1 on the forget gate."""
+
+    cell = Cell(_lstm_update, state_parts=2)
+
+    def __init__(self, inputs: int, width: int, *, directions: int = 1, rngs: nnx.Rngs):
+        gates, fan_in = 4 * width, inputs + width
+        self.from_input = nnx.List(
+            GlorotLinear(inputs, gates, fan_in=fan_in, rngs=rngs) for _ in range(directions)
+        )
+        self.from_state = nnx.List(
+            uniform(rngs, (width, gates), glorot_bound(fan_in, gates)) for _ in range(directions)
+        )
+
+    def state_weights(self) -> list[tuple[Float[Array, "H G"], Float[Array, " G"]]]:
+        forget_bias = jnp.repeat(jnp.array([0.0, 0.0, 1.0, 0.0]), self.from_state[0].shape[0])
+        return [(kernel[...], forget_bias) for kernel in self.from_state]

@@ -13,8 +13,10 @@ RESERVED_ROWS = 2  # padding, and words that training never saw
 class WordTable(nnx.Module):
     """Reserved rows start at zero, so that an unseen word adds no noise."""
 
-    def __init__(self, words: int, width: int, *, rngs: nnx.Rngs):
-        vectors = jax.random.normal(rngs.params(), (words, width), jnp.float32)
+    def __init__(
+        self, words: int, width: int, *, draw: nnx.Initializer = jax.random.normal, rngs: nnx.Rngs
+    ):
+        vectors = draw(rngs.params(), (words, width), jnp.float32)
         self.vectors = nnx.Param(vectors.at[:RESERVED_ROWS].set(0))
 
     def __call__(self, mode: Mode) -> Float[Array, "V D"]:
