@@ -3,12 +3,15 @@
 import importlib
 
 from data_prep.features.request import Request
-from universal_vqa.errors import choose
+from universal_vqa.errors import UserError, choose
 
 # Each kind's module has `extract(request)`. They are imported on demand, as some need JAX.
 KINDS = {
     "scene": "scene",
     "bottom_up": "bottom_up",
+    "detector": "detector",
+    "pyramid": "pyramid",
+    "pooled_pyramid": "pyramid",
 }
 
 
@@ -20,6 +23,8 @@ def extract(request: Request) -> None:
     from universal_vqa.data.feature_store import FeatureStore
 
     check_kind(request.kind)
+    if request.options and KINDS[request.kind] != "pyramid":
+        raise UserError(f"--{min(request.options)} is for pyramids, not for {request.kind}.")
     importlib.import_module(f"{__name__}.{KINDS[request.kind]}").extract(request)
     stored = FeatureStore(request.folder).rows
     for split, images in request.images_by_split.items():

@@ -4,9 +4,12 @@ import dataclasses
 import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from universal_vqa.data.catalog import Dataset
+
+if TYPE_CHECKING:
+    from universal_vqa.data.feature_store import Extractor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +23,14 @@ class Request:
     @property
     def folder(self) -> Path:
         return self.dataset.feature_folder(self.kind)
+
+    @property
+    def begun(self) -> "Extractor | None":
+        """What made the features that the store already has."""
+        from universal_vqa.data.feature_store import FeatureStore
+
+        has_shards = any(self.folder.glob("shard-*.json"))
+        return FeatureStore(self.folder).extractor if has_shards else None
 
     @functools.cached_property
     def images_by_split(self) -> dict[str, list[str]]:

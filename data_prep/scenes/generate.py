@@ -13,6 +13,7 @@ from typing import Any, TextIO
 
 from tqdm import tqdm
 
+from data_prep.scenes.drawing import draw_scene
 from data_prep.scenes.layout import sample_scene
 from data_prep.scenes.questions import Questioner
 from data_prep.scenes.template import BUILT_IN, Template, load_templates
@@ -32,6 +33,7 @@ class Job:
     seed: int
     templates: list[Template]
     palette: Palette
+    pictures: Path | None  # the folder to draw the scenes in
 
 
 def generate(
@@ -41,17 +43,19 @@ def generate(
     templates: Path | None = None,
     palette: str = "all",
     seed: int = 0,
+    images: bool = False,
 ) -> dict[str, int]:
     """Writes a train split of `scenes` scenes and a val split; returns their question counts."""
     if scenes < 1:
         raise UserError(f"--scenes must be at least 1, not {scenes}.")
     loaded, colours = load_templates(templates or BUILT_IN), _load_palette(palette)
     sizes = {"train": scenes, "val": max(1, round(scenes * VAL_SHARE))}
+    counts = {}
     with new_folder(out) as folder:
-        return {
-            split: _write_split(folder, Job(split, size, seed, loaded, colours))
-            for split, size in sizes.items()
-        }
+        for split, size in sizes.items():
+            pictures = folder / "images" / split if images else None
+            counts[split] = _write_split(folder, Job(split, size, seed, loaded, colours, pictures))
+    return counts
 
 
 def _load_palette(name: str) -> Palette:
@@ -74,6 +78,8 @@ def _load_palette(name: str) -> Palette:
 def _write_split(folder: Path, job: Job) -> int:
     info = {"generator": GENERATOR, "split": job.split, "seed": job.seed}
     placed = asked = 0
+    if job.pictures:
+        job.pictures.mkdir(parents=True)
     with (
         _json_list(folder, "scenes", info) as scene_file,
         _json_list(folder, "questions", info) as question_file,
@@ -119,6 +125,8 @@ def _make_chunk(job: Job, start: int) -> tuple[list[str], list[str]]:
         filename = f"CLEVR_{job.split}_{index:06d}.png"
         image = {"split": job.split, "image_index": index, "image_filename": filename}
         scene = sample_scene(rng, job.palette)
+        if job.pictures:
+            draw_scene(scene).save(job.pictures / filename, compress_level=1)
         scenes.append(json.dumps(image | scene))
         questions += [json.dumps(image | question) for question in questioner.ask(scene)]
     return scenes, questions

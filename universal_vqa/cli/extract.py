@@ -19,8 +19,18 @@ def declare_features(parser: argparse.ArgumentParser, required: bool) -> None:
     parser.add_argument("--features", metavar="KIND", required=required, help=", ".join(KINDS))
     parser.add_argument("--images", type=Path, help="the pictures, if not beside the questions")
     parser.add_argument(
-        "--from", dest="origin", metavar="PATH", type=Path, help="files to import, or a run"
+        "--from",
+        dest="origin",
+        metavar="PATH",
+        type=Path,
+        help="files to import, a detector's run, or a pyramid's ResNet on Hugging Face or on disk",
     )
+    parser.add_argument("--grids", type=grids, help="a pyramid's (default: 1,3,5,7)")
+    parser.add_argument("--size", type=int, help="the side in pixels of what its ResNet sees")
+
+
+def grids(text: str) -> list[int]:
+    return [int(part) for part in text.replace(",", " ").split()]
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -28,4 +38,6 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def extract_features(dataset: Dataset, arguments: argparse.Namespace) -> None:
-    extract(Request(dataset, arguments.features, arguments.images, arguments.origin))
+    given = {"grids": arguments.grids, "size": arguments.size}
+    options = {name: value for name, value in given.items() if value is not None}
+    extract(Request(dataset, arguments.features, arguments.images, arguments.origin, options))

@@ -11,6 +11,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--templates", type=Path, help="a folder of templates in CLEVR's format")
     parser.add_argument("--palette", default="all", help="all, CoGenT's A or B, or a JSON file")
+    parser.add_argument("--images", action="store_true", help="also draw each scene")
     parser.add_argument("--seed", type=int, default=0)
 
 
@@ -23,7 +24,9 @@ def run(arguments: argparse.Namespace) -> None:
         templates=arguments.templates,
         palette=arguments.palette,
         seed=arguments.seed,
+        images=arguments.images,
     )
     for split, count in counts.items():
         print(f"{split}: {count:,} questions")
-    print(f"Next: uvqa prepare clevr --source {arguments.out} --name generated --features scene")
+    kind = "pooled_pyramid" if arguments.images else "scene"
+    print(f"Next: uvqa prepare clevr --source {arguments.out} --name generated --features {kind}")

@@ -1,0 +1,36 @@
+"""`detector` features, from pictures and a run of configs/detector_clevr.py."""
+
+from pathlib import Path
+
+from data_prep.features.pixels import find_pictures, run_over
+from data_prep.features.request import Request
+from data_prep.scenes.world import PALETTES
+from universal_vqa.errors import UserError
+from universal_vqa.extraction import Extraction
+from universal_vqa.training import runtime
+from universal_vqa.training.detection import detector_creator
+from universal_vqa.training.trained import restore
+
+
+def extract(request: Request) -> None:
+    runtime.start()
+    begun = request.begun
+    if not (origin := request.origin or (begun and Path(begun.origin))):
+        raise UserError(
+            "`detector` features need a trained detector. Give its run with --from, after:\n"
+            f"  uvqa train --config=configs/detector_clevr.py:dataset={request.dataset.name}"
+        )
+    pictures, trained = find_pictures(request), restore(origin, creator=detector_creator)
+    if request.dataset.kind == "cogent":
+        _check_condition_a(trained.card["classes_seen"], origin)
+    run_over(pictures, Extraction.of_detector(origin, trained), request.folder)
+
+
+def _check_condition_a(classes: list[str], workdir: Path) -> None:
+    for name in classes:
+        _, colour, _, shape = name.split()
+        if colour not in PALETTES["A"][shape]:
+            raise UserError(
+                f"The detector in {workdir} has seen a {colour} {shape}, which CoGenT keeps for "
+                "condition B. Train one with configs/detector_clevr.py:dataset=cogent."
+            )

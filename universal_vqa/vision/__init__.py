@@ -1,0 +1,1 @@
+"""From pictures to regions, for extraction and for answering."""

@@ -1,0 +1,57 @@
+"""Boxes as (x1, y1, x2, y2): overlaps, offsets and non-maximum suppression."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+Boxes = Float[Array, "... 4"]
+MAX_LOG_GROWTH = math.log(1000 / 16)  # keeps an untrained network's boxes finite
+TINY = 1e-6
+
+
+def overlaps(a: Float[Array, "A 4"], b: Float[Array, "B 4"]) -> Float[Array, "A B"]:
+    """Intersection over union. NumPy arrays stay on the host."""
+    xp = a.__array_namespace__()
+    sides = xp.minimum(a[:, None, 2:], b[:, 2:]) - xp.maximum(a[:, None, :2], b[:, :2])
+    shared = _area(sides.clip(0))
+    union = _area(a[:, 2:] - a[:, :2])[:, None] + _area(b[:, 2:] - b[:, :2]) - shared
+    return shared / union.clip(TINY)
+
+
+def offsets_between(boxes: Boxes, targets: Boxes) -> Boxes:
+    """The centre's move in units of the box's sides, and the logarithm of their growth."""
+    (centre, sides), (new_centre, new_sides) = _centre_and_sides(boxes), _centre_and_sides(targets)
+    return jnp.concatenate([(new_centre - centre) / sides, jnp.log(new_sides / sides)], -1)
+
+
+def moved_by(boxes: Boxes, offsets: Boxes) -> Boxes:
+    centre, sides = _centre_and_sides(boxes)
+    centre += offsets[..., :2] * sides
+    half = sides / 2 * jnp.exp(jnp.minimum(offsets[..., 2:], MAX_LOG_GROWTH))
+    return jnp.concatenate([centre - half, centre + half], -1)
+
+
+def suppress(
+    boxes: Float[Array, "R 4"], scores: Float[Array, " R"], threshold: float, count: int
+) -> tuple[Int[Array, " count"], Bool[Array, " count"]]:
+    """Takes the best box, drops those that overlap it by more than `threshold`, and repeats.
+
+    Returns the indices, and whether each is a survivor. When those run out, the rest are box 0.
+    """
+
+    def take_best(scores: Float[Array, " R"], _: None) -> tuple[Array, tuple[Array, Array]]:
+        best = scores.argmax()
+        dropped = (overlaps(boxes[best, None], boxes)[0] > threshold).at[best].set(True)
+        return jnp.where(dropped, -jnp.inf, scores), (best, scores[best] > -jnp.inf)
+
+    return jax.lax.scan(take_best, scores, length=count)[1]
+
+
+def _area(sides: Float[Array, "... 2"]) -> Float[Array, "..."]:
+    return sides[..., 0] * sides[..., 1]
+
+
+def _centre_and_sides(boxes: Boxes) -> tuple[Float[Array, "... 2"], Float[Array, "... 2"]]:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2, jnp.maximum(boxes[..., 2:] - boxes[..., :2], TINY)

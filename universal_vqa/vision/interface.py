@@ -1,0 +1,24 @@
+"""What every network that turns pictures into regions provides."""
+
+from typing import Any
+
+from flax import nnx
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+from PIL import Image
+
+Found = tuple[Float[Array, "B N D"], Float[Array, "B N 4"]]  # boxes as fractions of the image
+
+
+class RegionNetwork(nnx.Module):
+    region_count: int
+    width: int
+    pixels_seen: int  # for each picture, from which the size of a batch follows
+
+    def fit(self, image: Image.Image) -> Any:
+        """NumPy arrays of the same shapes for every image. It runs on the host, in threads."""
+        raise NotImplementedError
+
+    def regions(self, fitted: Any, dtype: DTypeLike) -> Found:
+        """Features and boxes for a stack of those."""
+        raise NotImplementedError
