@@ -23,7 +23,7 @@ from universal_vqa.extraction import PIXEL_KINDS, Extraction, Runner
 from universal_vqa.layers.mode import Mode
 from universal_vqa.models.interface import Output
 from universal_vqa.training.answerer import Answerer
-from universal_vqa.training.evaluation import _find_dataset
+from universal_vqa.training.evaluation import find_dataset
 from universal_vqa.training.mesh import compute_type
 from universal_vqa.training.trained import restore
 from universal_vqa.training.weights import Weights
@@ -123,13 +123,15 @@ class Respondent:
         """The prepared features of an image in a dataset: by default, those trained on."""
         examples = []
         for name in [dataset] if dataset else self.card["config"]["dataset"].split("+"):
-            data = _find_dataset(name, data_dir, Path(self.card["data_dir"]))
+            data = find_dataset(name, data_dir, Path(self.card["data_dir"]))
             store = open_store(data, self.answerer.extractor.kind)
             self.answerer.check_features(store)
-            for key in (str(image_id), Path(str(image_id)).stem):
-                if key in store.rows:
+            # The key of a user's own picture ends in "@" and a digest of its content.
+            rows = {key.rpartition("@")[0]: row for key, row in store.rows.items()} | store.rows
+            for key in filter(None, (str(image_id), Path(str(image_id)).stem)):
+                if key in rows:
                     regions = Regions.blank(1, store.counts.max(), store.extractor.width)
-                    store.read_into(regions, [0], np.array([store.rows[key]]))
+                    store.read_into(regions, [0], np.array([rows[key]]))
                     return regions
             examples.append(f"{name} has ids like {min(store.rows, default='none')}")
         raise UserError(f"There are no features for image {image_id}: {'; '.join(examples)}.")

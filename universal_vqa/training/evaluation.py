@@ -52,7 +52,7 @@ def evaluate(
     config.skip_missing |= skip_missing
     results = []
     for name in [dataset] if dataset else config.dataset.split("+"):
-        data = _find_dataset(name, data_dir, Path(trained.card["data_dir"]))
+        data = find_dataset(name, data_dir, Path(trained.card["data_dir"]))
         chosen = [split] if split else () if dataset else config.eval_splits
         only = list(data.splits) if len(data.splits) == 1 else []
         if not (splits := evaluation_splits(data, chosen) or only):
@@ -144,7 +144,7 @@ def _blind_guess(dataset: Dataset, questions: list[Question], measure: Metric) -
     return {"by": by} | measure(questions, guesses).as_json()
 
 
-def _find_dataset(name: str, given: Path | None, trained_from: Path) -> Dataset:
+def find_dataset(name: str, given: Path | None, trained_from: Path) -> Dataset:
     """Unless told where, looks where the run's data was, then in the usual place."""
     remembered = not given and name in prepared_names(trained_from)
     return open_dataset(trained_from if remembered else data_root(given), name)
