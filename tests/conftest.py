@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,15 @@ from data_prep.scenes.generate import generate
 @pytest.fixture(scope="session", autouse=True)
 def _keep_out_of_the_users_data(tmp_path_factory):
     os.environ["UNIVERSAL_VQA_DATA"] = str(tmp_path_factory.mktemp("default_data"))
+
+
+def pytest_configure(config):
+    """Compiling is most of a test's time, so all tests and their child processes share a cache."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="compiled")
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 
 
 @pytest.fixture(scope="session")

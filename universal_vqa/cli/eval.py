@@ -12,6 +12,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", help="default: the dataset's evaluation splits")
     parser.add_argument("--checkpoint", choices=["best", "last"], default="best")
     parser.add_argument("--batch_size", type=int, default=0, help="default: the run's")
+    parser.add_argument("--metric", help="vqa_accuracy_2016 is the rule that the papers used")
     flags.add_data_dir(parser)
     flags.add_skip_missing(parser)
 
@@ -28,5 +29,6 @@ def run(arguments: argparse.Namespace) -> None:
         data_dir=arguments.data_dir,
         checkpoint=arguments.checkpoint,
         batch_size=arguments.batch_size,
+        metric=arguments.metric,
         skip_missing=arguments.skip_missing,
     )

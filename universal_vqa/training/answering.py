@@ -13,10 +13,10 @@ from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from universal_vqa.data import order
+from universal_vqa.data.answers import learned_answers
 from universal_vqa.data.catalog import open_dataset
 from universal_vqa.data.examples import Examples, Part, open_part, open_store
 from universal_vqa.data.feature_store import Regions
-from universal_vqa.data.table import load_table
 from universal_vqa.data.vocabulary import RESERVED_WORDS, Vocabulary, commonest
 from universal_vqa.errors import UserError, choose
 from universal_vqa.layers.mode import Mode
@@ -140,14 +140,8 @@ class Answering(Task):
         """Each dataset's answers by its own rule, joined."""
         answers: list[str] = []
         for dataset in self.datasets:
-            protocol = dataset.protocol
             trained_on = [part.split for part in self.parts if part.dataset is dataset]
-            counts: collections.Counter[str] = collections.Counter()
-            for split in {*protocol.answer_splits, *trained_on} & set(dataset.labelled):
-                column = load_table(dataset, split, self.tokenizer).answers
-                counts += column.counts(np.ones(len(column.lengths), bool), first_only=True)
-            most = self.config.max_answers or protocol.max_answers
-            answers += commonest(counts, protocol.min_answer_count, most)
+            answers += learned_answers(dataset, trained_on, self.tokenizer, self.config.max_answers)
         if not answers:
             raise UserError(f"No answer in {self.config.dataset} is common enough to be learned.")
         return list(dict.fromkeys(answers))

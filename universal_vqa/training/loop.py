@@ -32,7 +32,7 @@ class Loop:
         share = self.mesh.share(self.config.batch_size, self.config.runtime.microbatches)
         self.read = functools.partial(read_feed, task, share)
         self.total_steps = self.config.epochs * task.steps_per_epoch
-        self.parameters = parameter_overview.count_parameters(self.blueprint.params)
+        self.parameters = int(parameter_overview.count_parameters(self.blueprint.params))
 
     def fresh_state(self) -> State:
         params, stats = jax.jit(self.blueprint.initialize)(self.config.seed)

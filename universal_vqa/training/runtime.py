@@ -13,16 +13,18 @@ import jax
 import platformdirs
 from jax.experimental import multihost_utils
 
+CACHE_BYTES = 2 << 30
 # From glibc's malloc.h.
-M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
 def start() -> None:
     """Joins the other processes of a distributed job, and turns on the compilation cache."""
     _join_processes()
-    if not jax.config.jax_compilation_cache_dir and jax.default_backend() != "cpu":
+    if not jax.config.jax_compilation_cache_dir:
         cache = platformdirs.user_cache_path("universal_vqa") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache))
+        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
     logging.getLogger("absl").setLevel(logging.ERROR)
     if not is_first_process():
         sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
