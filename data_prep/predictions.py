@@ -1,12 +1,12 @@
 """Reading anyone's predictions, and matching them to a split's questions."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
-from data_prep.datasets.rows import MissingHeaderError, read_rows
+from data_prep.datasets.rows import MissingHeaderError, read_rows, without_point
 from data_prep.scenes.programs import answer_text
 from data_prep.source import File
 from universal_vqa.errors import UserError
@@ -19,7 +19,7 @@ ID_COLUMNS, ANSWER_COLUMNS = ("question_id", "questionid"), ("answer", "predicti
 class Entry(msgspec.Struct, gc=False):
     """In the form of the VQA server or of GQA's."""
 
-    question_id: int | str | None = None
+    question_id: int | float | str | None = None
     gqa_id: int | str | None = msgspec.field(default=None, name="questionId")
     answer: Answer | None = None
     prediction: Answer | None = None
@@ -43,8 +43,12 @@ def _read_json(path: Path) -> list[tuple[str, str]]:
         answer = entry.answer if entry.prediction is None else entry.prediction
         if number is None or answer is None:
             raise UserError(f"{path}, record {place} is incomplete. {FORMS}")
-        pairs.append((str(number), answer_text(answer)))  # type: ignore[arg-type]
+        pairs.append((_text(number), _text(answer)))
     return pairs
+
+
+def _text(value: Answer) -> str:
+    return without_point(str(value)) if isinstance(value, float) else answer_text(value)
 
 
 def _read_table(path: Path) -> list[tuple[str, str]]:
@@ -60,7 +64,7 @@ def _read_table(path: Path) -> list[tuple[str, str]]:
         )
         if not numbers or not answers or isinstance(answers[-1], list | dict):
             raise row.error(FORMS)
-        pairs.append((str(numbers[0]), answer_text(answers[-1])))
+        pairs.append((without_point(str(numbers[0])), _text(answers[-1])))
     return pairs
 
 
@@ -80,7 +84,7 @@ def _mismatch(path: Path, given: Sequence[str], ids: Sequence[str]) -> str:
         "unknown": [number for number in counts if number not in known],
         "repeated": [number for number, count in counts.items() if count > 1],
     }
-    lines: Iterable[str] = (
+    lines = (
         f"  {len(found):,} {name}: {', '.join(found[:5])}{', ...' * (len(found) > 5)}"
         for name, found in problems.items()
         if found

@@ -11,13 +11,19 @@ from typing import Any
 
 from data_prep.datasets.picture_folder import PictureFolder, content_of
 from data_prep.datasets.release import Release, text_problem
-from data_prep.datasets.rows import TABLE_SUFFIXES, MissingHeaderError, Row, read_rows
+from data_prep.datasets.rows import (
+    TABLE_SUFFIXES,
+    MissingHeaderError,
+    Row,
+    read_rows,
+    without_point,
+)
 from universal_vqa.data.catalog import Dataset, Protocol
 from universal_vqa.data.question import Question
 from universal_vqa.errors import UserError
 
 # Each field's column names. Of several in one table, those in the earliest group count.
-COLUMNS = {
+COLUMNS: dict[str, list[tuple[str, ...]]] = {
     "image": [
         ("image", "img", "picture", "photo"),
         ("image_path", "image_file", "image_filename", "image_name", "file_name", "filename"),
@@ -78,8 +84,8 @@ class Custom(Release):
 
     def spell(self, answer: str) -> str:
         """One spelling for what spreadsheets and data frames write in several ways."""
-        answer = _tidy(answer).lower()
-        return {"true": "yes", "false": "no"}.get(answer) or re.sub(r"^(-?\d+)\.0$", r"\1", answer)
+        answer = _tidy(answer).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+        return {"true": "yes", "false": "no"}.get(answer) or without_point(answer)
 
     @classmethod
     def pictures(cls, dataset: Dataset, folder: Path) -> dict[str, Path]:
@@ -103,7 +109,7 @@ class Custom(Release):
         except UserError as error:
             raise row.error(str(error)) from None
         types = {"family": _tidy(family)} if family else {}
-        return Question(_field(row, "id") or str(number), key, text, answers, types)
+        return Question(without_point(_field(row, "id")) or str(number), key, text, answers, types)
 
 
 def _table_in(path: Path) -> Path:

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from data_prep.source import File
 from universal_vqa.errors import UserError
 
+COLLECTION_PREFIX = "pictures-"
 PICTURE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
 
 
@@ -30,7 +31,7 @@ class PictureFolder:
     @property
     def collection(self) -> str:
         """One for each folder, so that a growing dataset keeps the features that it has."""
-        return "pictures-" + hashlib.sha256(bytes(self.folder)).hexdigest()[:16]
+        return COLLECTION_PREFIX + hashlib.sha256(bytes(self.folder)).hexdigest()[:16]
 
     def _key(self, name: str) -> str:
         """PATH@DIGEST, for a picture as a table names it."""

@@ -34,6 +34,11 @@ def column_name(heading: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", heading.lower()))
 
 
+def without_point(text: str) -> str:
+    """Data frames write whole numbers as 2.0."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", text)
+
+
 def read_rows(file: Path, is_header: Callable[[Sequence[str]], bool]) -> Iterator[Row]:
     """The rows that are not blank. A CSV's header is its first row whose names `is_header`."""
     try:

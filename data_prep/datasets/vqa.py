@@ -3,6 +3,7 @@ their questions anew."""
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
@@ -102,7 +103,12 @@ class VqaLayout(CocoRelease):
         """What the metric would give for each answer."""
         votes = collections.Counter(map(normalise, question.answers))
         main = normalise(question.details["commonest"] or votes.most_common(1)[0][0])
-        return {name: consensus(votes[name], len(question.answers)) for name in (main, *votes)}
+        return {name: _mark(votes[name], len(question.answers)) for name in (main, *votes)}
+
+
+@functools.cache
+def _mark(votes: int, people: int) -> float:
+    return round(consensus((True,) * votes + (False,) * (people - votes)), 6)
 
 
 def _join(questions: Iterator[Asked], file: File) -> Iterator[tuple[Asked, Annotation]]:

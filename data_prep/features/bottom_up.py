@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from data_prep.datasets import release_class
-from data_prep.datasets.picture_folder import stem_of
+from data_prep.datasets.picture_folder import COLLECTION_PREFIX, stem_of
 from data_prep.features.bottom_up_files import READERS, Entry
 from data_prep.features.request import Request
 from data_prep.source import File, Source
@@ -72,7 +72,7 @@ def _identify(files: Sequence[File]) -> Extractor:
 def _key_finder(request: Request) -> Callable[[Entry], str]:
     """An empty key passes over the image."""
     release = release_class(request.dataset.kind)
-    if not request.dataset.collection.startswith("pictures-"):
+    if not request.dataset.collection.startswith(COLLECTION_PREFIX):
         return lambda entry: release.key_of(entry.name, Path(entry.file.name).stem)
     # A user's own pictures are keyed by content too, which a file of features does not know.
     keys = collections.defaultdict(set)

@@ -1,6 +1,5 @@
 """The files that bottom-up features come in, read one image at a time."""
 
-import binascii
 import contextlib
 import functools
 import pickle
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
+import pybase64
 from jaxtyping import Float
 
 from data_prep.source import File
@@ -71,19 +71,21 @@ def tsv_entries(file: File) -> Iterator[Entry]:
 
 
 def _tsv_row(line: bytes) -> Loaded:
-    cells = line.split(b"\t", len(TSV_COLUMNS) - 1)
-    if len(cells) != len(TSV_COLUMNS) or b"\t" in cells[-1]:
+    last_tab = line.rfind(b"\t")
+    cells = line[:last_tab].split(b"\t")
+    if len(cells) != len(TSV_COLUMNS) - 1:
         raise ValueError(f"expected the columns {', '.join(TSV_COLUMNS)}")
     width, height, count = map(int, cells[1:4])
-    boxes, features = (_floats(cell).reshape(count, -1) for cell in cells[4:])
-    return features, _fractions(boxes, width, height)
+    boxes, features = _floats(memoryview(cells[4])), _floats(memoryview(line)[last_tab + 1 :])
+    return features.reshape(count, -1), _fractions(boxes.reshape(count, 4), width, height)
 
 
-def _floats(cell: bytes) -> np.ndarray:
-    cell = cell.strip()
-    if cell.startswith(b"b'"):  # as the published script writes under Python 3
-        cell = cell[2:-1]
-    return np.frombuffer(binascii.a2b_base64(cell, strict_mode=True), "<f4")
+def _floats(cell: memoryview) -> np.ndarray:
+    """Copying the cell would take longer than decoding it."""
+    start = 2 * (cell[:2] == b"b'")  # the published script writes b'...' under Python 3
+    ending = bytes(cell[-4:])
+    end = len(cell) - len(ending) + len(ending.rstrip(b"'\r\n"))
+    return np.frombuffer(pybase64.b64decode(cell[start:end], validate=True), "<f4")
 
 
 def npz_entries(file: File) -> Iterator[Entry]:

@@ -40,10 +40,14 @@ def percent(marks: Sequence[float]) -> float:
     return 100 * statistics.fmean(marks) if marks else 0.0
 
 
-def percent_by(groups: Iterable[str | None], marks: Sequence[float]) -> dict[str, float]:
+def percent_by(
+    groups: Iterable[str | None],
+    marks: Sequence[float],
+    mean: Callable[[Sequence[float]], float] = percent,
+) -> dict[str, float]:
     """The mean mark in each group. A mark whose group is None is in none."""
     grouped = collections.defaultdict(list)
     for group, mark in zip(groups, marks, strict=True):
         if group is not None:
             grouped[group].append(mark)
-    return {group: percent(grouped[group]) for group in sorted(grouped)}
+    return {group: mean(grouped[group]) for group in sorted(grouped)}

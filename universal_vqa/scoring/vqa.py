@@ -1,44 +1,62 @@
 """VQA accuracy: agreement with ten people. The official scorer's rule changed in March 2021."""
 
+import decimal
 import functools
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 
-from universal_vqa.scoring.score import Labelled, Score, percent, percent_by
+from universal_vqa.scoring.score import Labelled, Score, percent_by
 from universal_vqa.scoring.vqa_text import drop_punctuation, normalise, trim
+
+Matches = tuple[bool, ...]  # whether the prediction is each person's answer
 
 
 @functools.cache
-def consensus(matches: int, people: int) -> float:
+def consensus(matches: Matches) -> float:
     """Three matches earn full marks, averaged over leaving out each person in turn."""
-    without_a_match, without_another = min(3, matches - 1), min(3, matches)
-    return (matches * without_a_match + (people - matches) * without_another) / (3 * people)
+    return _add(min(1, (sum(matches) - own) / 3) for own in matches) / len(matches)
 
 
-def matches_2021(answers: Sequence[str], prediction: str) -> int:
+def matches_2021(answers: Sequence[str], prediction: str) -> Matches:
     """Against unanimous answers nothing is normalised, so `Yes` does not match `yes`."""
     if len(set(map(trim, set(answers)))) == 1:
-        return len(answers) * (trim(prediction) == trim(answers[0]))
-    return list(map(normalise, answers)).count(normalise(prediction))
+        return (trim(prediction) == trim(answers[0]),) * len(answers)
+    return tuple(map(normalise(prediction).__eq__, map(normalise, answers)))
 
 
-def matches_2016(answers: Sequence[str], prediction: str) -> int:
+def matches_2016(answers: Sequence[str], prediction: str) -> Matches:
     """The prediction is always normalised. People's answers lose at most their punctuation."""
     if len(set(answers)) > 1:
         answers = list(map(drop_punctuation, answers))
-    return answers.count(normalise(prediction))
+    return tuple(map(normalise(prediction).__eq__, answers))
+
+
+def _add(values: Iterable[float]) -> float:
+    """Plainly and in order, as the reference does: its rounding errors decide ties like 51.875."""
+    return functools.reduce(operator.add, values, 0.0)
+
+
+def _percent(marks: Sequence[float]) -> float:
+    """To two decimals, rounded as by Python 2."""
+    exact = decimal.Decimal(100 * _add(marks) / len(marks))
+    return float(exact.quantize(decimal.Decimal("0.01"), decimal.ROUND_HALF_UP))
 
 
 def _score(
     metric: str,
-    matches: Callable[[Sequence[str], str], int],
+    matches: Callable[[Sequence[str], str], Matches],
     questions: Sequence[Labelled],
     predictions: Sequence[str],
 ) -> Score:
-    pairs = zip(questions, predictions, strict=True)
-    marks = [consensus(matches(q.answers, p), len(q.answers)) for q, p in pairs]
-    by_answer = percent_by((q.types.get("answer_type") for q in questions), marks)
-    by_question = percent_by((q.types.get("question_type") for q in questions), marks)
-    return Score(metric, percent(marks), len(marks), by_answer, {}, {"question_type": by_question})
+    # By id, so that the order of a file cannot tip a tie.
+    pairs = sorted(zip(questions, predictions, strict=True), key=lambda p: p[0].id.zfill(20))
+    marks = [consensus(matches(question.answers, given)) for question, given in pairs]
+
+    def by(name: str) -> dict[str, float]:
+        return percent_by((question.types.get(name) for question, _ in pairs), marks, _percent)
+
+    breakdowns = {"question_type": by("question_type")}
+    return Score(metric, _percent(marks), len(marks), by("answer_type"), {}, breakdowns)
 
 
 vqa_accuracy = functools.partial(_score, "vqa_accuracy", matches_2021)

@@ -19,7 +19,8 @@ def count_overlap(part: Part, seen: Collection[str]) -> int:
     if scored.split_marks[part.split] in seen:
         return int(part.chosen.sum())
     table = load_table(scored, part.split, WORDS)
-    images, known = set(table.images.names), set()
+    images = set(table.images.names)
+    known: set[tuple[str, str]] = set()
     for dataset in (open_dataset(root, name) for name in prepared_names(root)):
         for split, mark in dataset.split_marks.items():
             if mark in seen and dataset.collection == scored.collection:
