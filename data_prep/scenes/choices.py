@@ -38,6 +38,16 @@ class Choices:
             self._described[key] = choices
         return self._described[key]
 
+    def result(self, node: Node, inputs: list[Any], values: list[Any], anywhere: bool) -> Any:
+        """A filled node's result. With `anywhere`, its relation holds of every object."""
+        scene = self.scene
+        if not node.describes:
+            return scene.everything if anywhere else FUNCTIONS[node.type](scene, *inputs, *values)
+        found = self.matches.get(tuple(values[-4:]), 0)
+        if not anywhere:
+            found &= scene.related[inputs[0], values[0]] if node.relates else inputs[0]
+        return FUNCTIONS[node.ending](scene, found) if node.ending else found
+
     def _plain(self, node: Node, inputs: Sequence[Any]) -> list[Choice]:
         function = FUNCTIONS[node.type]
         if node.slots:

@@ -93,16 +93,3 @@ def answer_text(value: Value) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return str(value)
-
-
-def has_idle_relation(program: Sequence[Step], scene: SceneSets) -> bool:
-    """Whether the answer survives putting the whole scene in the place of some relation."""
-    answer = execute(program, scene)
-    for i, step in enumerate(program):
-        if step.function == "relate":
-            try:
-                if execute([*program[:i], Step("scene"), *program[i + 1 :]], scene) == answer:
-                    return True
-            except AmbiguousProgramError:
-                continue
-    return False

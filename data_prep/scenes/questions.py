@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from data_prep.scenes.choices import Choices
-from data_prep.scenes.programs import FUNCTIONS, SceneSets, answer_text, has_idle_relation
+from data_prep.scenes.programs import FUNCTIONS, AmbiguousProgramError, SceneSets, answer_text
 from data_prep.scenes.template import Filling, Template
 from data_prep.scenes.wording import word_question
 from data_prep.scenes.world import Scene
@@ -53,26 +53,25 @@ class Questioner:
         balance = self.balances[template]
         # Elsewhere CLEVR tolerates a relation that changes nothing; `Choices` keeps those rare.
         strict = any(node.type == "relate" for node in template.nodes)
-        for filling, answer in _fillings(template, choices, self.rng):
-            if answer not in balance.allowed:
+        for filling, results in _fillings(template, choices, self.rng):
+            if (answer := answer_text(results[-1])) not in balance.allowed:
                 continue
-            program = template.program(filling)
-            if strict and has_idle_relation(program, choices.scene):
+            if strict and _has_idle_relation(template, filling, results, choices):
                 continue
             balance.add(answer)
             return {
                 "question": word_question(template, filling, self.rng),
                 "answer": answer,
                 "question_family_index": template.index,
-                "program": [step._asdict() for step in program],
+                "program": [step._asdict() for step in template.program(filling)],
             }
         return None
 
 
 def _fillings(
     template: Template, choices: Choices, rng: random.Random
-) -> Iterator[tuple[Filling, str]]:
-    """Fillings that meet the template's constraints, with their answers, depth first."""
+) -> Iterator[tuple[Filling, list[Any]]]:
+    """Fillings that meet the template's constraints, with each node's result, depth first."""
     nodes = template.nodes
     filling: dict[str, str | None] = {}
     results: list[Any] = [None] * len(nodes)
@@ -81,24 +80,41 @@ def _fillings(
     compared = selected if nodes[-1].type == "equal_integer" else results
     budget = SEARCH_BUDGET
 
-    def fill(position: int) -> Iterator[tuple[Filling, str]]:
+    def fill(position: int) -> Iterator[tuple[Filling, list[Any]]]:
         nonlocal budget
-        if position == len(nodes):
-            yield filling, answer_text(results[-1])
-            return
-        node = nodes[position]
+        node, is_last = nodes[position], position == len(nodes) - 1
         options = choices.for_node(node, [results[i] for i in node.inputs])
-        tries = SEARCH_BUDGET if position in (1, len(nodes) - 1) else TRIES_PER_NODE
+        tries = SEARCH_BUDGET if position == 1 or is_last else TRIES_PER_NODE
         for values, found in _shuffled(options, tries, rng):
             if (budget := budget - 1) < 0:
                 return
             selected[position] = found
             results[position] = FUNCTIONS[node.ending](None, found) if node.ending else found
-            if all(compared[i] != compared[position] for i in node.differs_from):
-                filling.update(zip(node.slots, values, strict=True))
-                yield from fill(position + 1)
+            if node.differs_from and compared[position] in [compared[i] for i in node.differs_from]:
+                continue
+            filling.update(zip(node.slots, values, strict=True))
+            yield from [(filling, results)] if is_last else fill(position + 1)
 
     return fill(0)
+
+
+def _has_idle_relation(
+    template: Template, filling: Filling, results: list[Any], choices: Choices
+) -> bool:
+    """Whether the answer survives putting the whole scene in the place of some relation."""
+    for start, relation in enumerate(template.nodes):
+        if relation.relates or relation.type == "relate":
+            changed = results[:start]
+            try:
+                for node in template.nodes[start:]:
+                    inputs = [changed[i] for i in node.inputs]
+                    values = [filling[slot] for slot in node.slots]
+                    changed.append(choices.result(node, inputs, values, node is relation))
+            except AmbiguousProgramError:
+                continue
+            if changed[-1] == results[-1]:
+                return True
+    return False
 
 
 def _shuffled(options: list[Any], most: int, rng: random.Random) -> Iterator[Any]:

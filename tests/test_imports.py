@@ -1,0 +1,48 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parent.parent / "universal_vqa"
+EVERYWHERE = {"errors", "files"}
+MAY_IMPORT = {
+    "scoring": set(),
+    "text": set(),
+    "layers": set(),
+    "models": {"layers"},
+    "data": {"text"},
+    "vision": {"layers", "data"},
+}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("folder", MAY_IMPORT)
+def test_imports_point_one_way(folder):
+    names = [name for path in (PACKAGE / folder).rglob("*.py") for name in imports(path)]
+    used = {name[1] for name in names if name[0] == "universal_vqa"}
+    assert names and used <= {folder} | MAY_IMPORT[folder] | EVERYWHERE
+
+
+def test_only_commands_import_data_prep():
+    importers = [p for p in PACKAGE.rglob("*.py") if any(n[0] == "data_prep" for n in imports(p))]
+    assert {path.parent.name for path in importers} == {"cli"}
+
+
+@pytest.mark.parametrize("command", ["", "prepare", "train", "score"])
+def test_help_starts_no_heavy_library(command):
+    program = f"from universal_vqa.cli import main; main('{command} --help'.split())"
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-c", program], capture_output=True, text=True
+    )
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "usage: uvqa" in done.stdout and "argparse" in loaded
+    assert not loaded & {"jax", "tensorflow_datasets"}
