@@ -20,8 +20,8 @@ NARROW = {
     "schedule.warmup": 0.03,
     "schedule.cosine": True,
 }
-DEMO = {"epochs": 4}
-DEMO_DATA = {"maker": "data_prep.demo:scene_questions", "scenes": 20_000}
+DEMO = {"epochs": 5}
+DEMO_DATA = {"maker": "data_prep.demo:scene_questions", "scenes": 17_000}
 SIZES = ("narrow", "small", "demo")
 
 

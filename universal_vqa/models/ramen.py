@@ -55,6 +55,12 @@ RECIPE = Recipe(
         "network.classifier_width": 128,
         "network.classifier_dropout": 0.0,
     },
+    demo={
+        "network.word_width": 16,
+        "network.question_width": 24,
+        "network.projection_width": 48,
+        "network.aggregator_width": 32,
+    },
     ablations={
         "no_early_fusion": {"network.early_fusion": False},
         "no_late_fusion": {"network.late_fusion": False},
