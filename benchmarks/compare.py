@@ -67,7 +67,7 @@ def main() -> None:
     parser.add_argument("--dataset", default="generated", help="a prepared dataset to train on")
     parser.add_argument("--also", nargs="+", default=[], help="prepared datasets to score as well")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
-    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     print(table({row: train_and_score(row, arguments) for row in arguments.rows}))

@@ -1,7 +1,9 @@
+import jax
 import numpy as np
 import pytest
 
 from tests import goldens
+from universal_vqa.layers.mode import Mode
 from universal_vqa.models.mac import Mac, MacSettings
 from universal_vqa.training import losses
 
@@ -28,9 +30,9 @@ def golden(open_golden):
     return open_golden("mac")
 
 
-def creator(golden):
+def creator(golden, **changes):
     sizes, (words, word_width) = golden.meta["sizes"], golden["param/qEmbeddings.emb"].shape
-    settings = MacSettings(word_width, sizes["hidden"] // 2, sizes["steps"])
+    settings = MacSettings(word_width, sizes["hidden"] // 2, sizes["steps"], **changes)
     return lambda rngs: Mac(golden.sizes(words + 1), settings, rngs=rngs)
 
 
@@ -65,3 +67,11 @@ def test_golden_short_questions(golden):
     batch = golden.batch()._replace(lengths=golden["padded/lengths"])
     output = goldens.evaluate(*goldens.load(golden, creator(golden), translate), batch)
     np.testing.assert_allclose(output.logits, golden["padded/logits_eval"], **goldens.EXACT)
+
+
+def test_golden_logits_of_the_form_that_dropout_takes(golden):
+    create = creator(golden, dropout=1e-12, question_dropout=0.0)  # which drops nothing
+    blueprint, params, stats = goldens.load(golden, create, translate)
+    mode = Mode(True, np.float64, np.zeros(len(golden["input/tokens"]), np.uint32))
+    run = jax.jit(lambda params: blueprint.build(params, stats)(golden.batch(), mode).logits)
+    np.testing.assert_allclose(run(params), golden["out/logits_train"], **goldens.EXACT)

@@ -1,0 +1,65 @@
+"""The published sizes and schedules."""
+
+import numpy as np
+import pytest
+
+from universal_vqa.config import load_config
+from universal_vqa.models import MODELS
+from universal_vqa.models.interface import Sizes
+from universal_vqa.training import transfer
+from universal_vqa.training.optimizer import learning_rate
+from universal_vqa.training.weights import Blueprint
+
+NATURAL, SYNTHETIC = Sizes(19902, 2048, 3129), Sizes(101, 2560, 28)
+UNUSED_SLOPES = 8  # the first of each of the counter's maps, which its authors hold at zero
+COUNTS = {
+    "updn": (24_851_177, 13_605_504),
+    "ban": (61_699_990 - UNUSED_SLOPES, 55_172_909 - UNUSED_SLOPES),
+    "qcg": (31_190_141, 13_582_876),
+    "mac": (15_806_691, 8_537_722),
+    "rn": (16_109_793, 9_102_968),
+}
+
+
+def config_of(model, arguments):
+    return load_config(f"configs/benchmark.py:model={model},{arguments}")
+
+
+def parameters(config, sizes):
+    model = MODELS[config.model]
+    return Blueprint(lambda rngs: model(sizes, model.Settings(**config.network), rngs=rngs)).params
+
+
+@pytest.mark.parametrize("model", COUNTS)
+def test_parameter_counts(model):
+    for sizes, count in zip((NATURAL, SYNTHETIC), COUNTS[model], strict=True):
+        params = parameters(config_of(model, "dataset=clevr"), sizes)
+        assert sum(array.size for array in params.values()) == count
+
+
+@pytest.mark.parametrize("model", COUNTS)
+def test_the_demo_model_has_the_layers_that_fine_tuning_looks_for(model):
+    params = parameters(config_of(model, "demo"), SYNTHETIC)
+    assert params[transfer.WORD_TABLE].shape[0] == SYNTHETIC.words
+    assert params[transfer.ANSWER_BIAS].shape == (SYNTHETIC.answers,)
+
+
+@pytest.mark.parametrize(
+    ("model", "dataset", "rates"),
+    [
+        ("updn", "vqa1", [20] * 30),
+        ("ban", "vqa1", [5, 10, 15, *[20] * 7, 5, 5, 1.25]),
+        ("ban", "vqa2", [3.5, 7, 10.5, *[14] * 7, 3.5, 3.5, 0.875]),
+        ("qcg", "vqa1", [1] * 30 + [0.5] * 10),
+        ("mac", "clevr", [1] * 25),
+    ],
+)
+def test_rate_in_each_epoch(model, dataset, rates):
+    config = config_of(model, f"dataset={dataset}")
+    actual = learning_rate(config, np.arange(config.epochs), steps_per_epoch=1)
+    np.testing.assert_allclose(actual, 1e-4 * np.array(rates), rtol=1e-5)
+
+
+def test_mac_uses_softmax_only_where_a_question_has_one_answer():
+    losses = [config_of("mac", f"dataset={name}").loss for name in ("clevr", "tdiuc", "vqa2")]
+    assert losses == ["softmax", "softmax", "bce"]
