@@ -25,7 +25,7 @@ SIDE = 480
 
 
 def write_tsv(folder: Path, images: int) -> None:
-    boxes, features = base64.b64encode(BOXES * SIDE), base64.b64encode(FEATURES)
+    boxes, features = (base64.b64encode(array.tobytes()) for array in (BOXES * SIDE, FEATURES))
     with (folder / "features.tsv").open("wb") as file:
         for image in range(images):
             file.write(b"%d\t%d\t%d\t36\t%b\t%b\r\n" % (image, SIDE, SIDE, boxes, features))

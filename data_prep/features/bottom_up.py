@@ -4,6 +4,7 @@ import collections
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,16 @@ from tqdm import tqdm
 
 from data_prep.datasets import release_class
 from data_prep.datasets.picture_folder import COLLECTION_PREFIX, stem_of
-from data_prep.features.bottom_up_files import READERS, Entry
+from data_prep.features.bottom_up_files import READERS, Entry, Loaded
 from data_prep.features.request import Request
 from data_prep.source import File, Source
-from universal_vqa.data.feature_store import Extractor, FeatureStore, Regions, writing_store
+from universal_vqa.data.feature_store import (
+    Extractor,
+    FeatureStore,
+    Regions,
+    StoreWriter,
+    writing_store,
+)
 from universal_vqa.errors import UserError
 
 SUFFIX = re.compile(r"(\.tsv|\.npz|\.h5|\.hdf5)(?:\.\d+)?$")  # some TSVs end in .tsv.0, .tsv.1
@@ -24,23 +31,30 @@ SAMPLE = 16  # images that show whether the number of boxes is fixed
 def extract(request: Request) -> None:
     """Imports every image in the files, so that other datasets on those images need no import."""
     files, key_of = _feature_files(request.origin), _key_finder(request)
-    added, skipped = 0, 0
-    with writing_store(request.folder, _identify(files)) as writer:
-        earlier = FeatureStore(request.folder)
+    skipped = 0
+    # One thread converts and writes an image while the other reads the next.
+    with writing_store(request.folder, _identify(files)) as writer, ThreadPoolExecutor(1) as thread:
+        earlier, writing = FeatureStore(request.folder), thread.submit(lambda: None)
         for entry in tqdm(_entries(files), "bottom_up", unit=" images", disable=None):
-            image = key_of(entry)
-            if image in earlier.rows:
+            if (image := key_of(entry)) in earlier.rows:
                 if not skipped:
                     _check_same(entry, image, earlier)
                 skipped += 1
-            elif image and image not in writer:
+            elif image:
                 regions = entry.load()
-                try:
-                    writer.add(image, *regions)
-                except UserError as error:
-                    raise UserError(f"{entry.file}{entry.place}: {error}") from None
-                added += 1
+                writing.result()
+                if image not in writer:
+                    writing = thread.submit(_add, writer, entry, image, regions)
+        writing.result()
+    added = len(writer.present) - len(earlier.rows)
     print(f"Imported {added:,} images; {skipped:,} were there already.")
+
+
+def _add(writer: StoreWriter, entry: Entry, image: str, regions: Loaded) -> None:
+    try:
+        writer.add(image, *regions)
+    except UserError as error:
+        raise UserError(f"{entry.file}{entry.place}: {error}") from None
 
 
 def _feature_files(origin: Path | None) -> list[File]:
