@@ -1,3 +1,5 @@
+import resource
+
 import numpy as np
 import pytest
 
@@ -52,6 +54,18 @@ def test_a_shard_without_its_index_is_dropped(tmp_path):
     fill(tmp_path, [2])
     assert sorted(FeatureStore(tmp_path).rows) == ["image1", "image2"]
     assert len(list(tmp_path.glob("*.array_record"))) == 2
+
+
+def test_a_full_disk_is_a_message_and_keeps_earlier_shards(tmp_path):
+    fill(tmp_path, [1])
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        with pytest.raises(UserError, match="disk space"):
+            fill(tmp_path, range(20_000, 20_010))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(FeatureStore(tmp_path).rows) == ["image1"]
 
 
 def test_a_truncated_shard_is_named(tmp_path):

@@ -97,7 +97,8 @@ class StoreWriter:
             # One record to a group, uncompressed, reads five times faster at random.
             options = "group_size:1,uncompressed"
             self._shard = array_record_module.ArrayRecordWriter(str(self._path), options)
-        self._shard.write(record)
+        with self._writing():
+            self._shard.write(record)
         self._regions[image] = len(features)
         self.present.add(image)
         self._bytes += len(record)
@@ -108,11 +109,23 @@ class StoreWriter:
         """Makes everything added so far survive a kill."""
         regions, self._regions, self._bytes = self._regions, {}, 0
         if regions:
-            self._shard.close()
+            with self._writing():
+                self._shard.close()
             index = {"images": list(regions), "regions": list(regions.values())}
             write_json(
                 self._path.with_suffix(".json"), index | {"bytes": self._path.stat().st_size}
             )
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            self._regions = {}  # the open shard is lost, and must not be committed
+            raise UserError(
+                f"Could not write {self._path} ({error}). Free some disk space, then run the "
+                "same command to continue."
+            ) from error
 
     def _encode(self, image: str, features: np.ndarray, boxes: np.ndarray) -> bytes:
         count = len(features)
