@@ -155,3 +155,12 @@ def test_word_vectors_start_the_table(tiny_data, tmp_path):
     table = np.asarray(Loop(task).fresh_state().weights.params["words.vectors"])
     assert table[task.answerer.vocabulary.word_ids["cube"]].tolist() == [0.5] * 32
     assert table.sum() == 16
+
+
+def test_the_demo_makes_its_own_data_and_reports_beside_a_blind_guess(tmp_path, capsys):
+    small = ["--config.demo.scenes=30", "--config.epochs=1", f"--data_dir={tmp_path / 'data'}"]
+    uvqa("train", "--config=configs/ramen_clevr.py:demo", f"--workdir={tmp_path / 'run'}", *small)
+    (result,) = read_json(tmp_path / "run" / "results.json")
+    assert (result["dataset"], result["count"], result["generated"]) == ("demo", 60, True)
+    assert result["guess"]["by_type"].keys() == result["by_type"].keys()
+    assert "guess by template" in capsys.readouterr().out

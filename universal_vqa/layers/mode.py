@@ -20,7 +20,9 @@ class Mode:
 
     def total(self, values: Any) -> Any:
         """Sums over the devices that share the batch."""
-        return jax.lax.psum(values, self.mesh_axis) if self.mesh_axis else values
+        # XLA would copy the values even on a mesh of one device.
+        is_shared = self.mesh_axis and jax.lax.axis_size(self.mesh_axis) > 1
+        return jax.lax.psum(values, self.mesh_axis) if is_shared else values
 
     def dropout(self, x: Float[Array, "B ..."], rate: float) -> Float[Array, "B ..."]:
         """Inverted dropout, with a fresh mask at each call.

@@ -72,7 +72,7 @@ def compile_step(task: Task, blueprint: Blueprint) -> Callable[[State, Any, Feed
 def _step(task: Task, blueprint: Blueprint, state: State, constants: Any, feed: Feed) -> State:
     config, (params, stats, averaged), gauges = task.config, state.weights, state.gauges
     gradients, sums, stats = _differentiate(task, blueprint, params, stats, constants, feed)
-    gradients, sums = jax.lax.psum((gradients, sums), AXIS)
+    gradients, sums = Mode(mesh_axis=AXIS).total((gradients, sums))
 
     norm = optax.tree.norm(gradients)
     if config.optimizer.clip:
