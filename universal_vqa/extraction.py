@@ -34,9 +34,9 @@ class Extraction:
         blueprint: Blueprint,
         arrays: Mapping[str, Any],
     ):
-        self._blueprint, self._arrays = blueprint, jax.device_get(dict(arrays))
+        self.blueprint, self.arrays = blueprint, jax.device_get(dict(arrays))
         self.network: RegionNetwork = blueprint.build(blueprint.params, blueprint.stats)
-        settings = {"weights": _digest(self._arrays), **geometry}
+        settings = {"weights": _digest(self.arrays), **geometry}
         self.extractor = Extractor(kind, self.network.width, settings, origin)
 
     @classmethod
@@ -71,7 +71,7 @@ class Extraction:
         return self.network.fit(open_picture(picture))
 
     def on(self, devices: Sequence[jax.Device]) -> "Runner":
-        return Runner(self._blueprint, self._arrays, devices)
+        return Runner(self.blueprint, self.arrays, devices)
 
 
 class Runner:

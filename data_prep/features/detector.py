@@ -1,10 +1,11 @@
 """`detector` features, from pictures and a run of configs/detector_clevr.py."""
 
+import itertools
 from pathlib import Path
 
 from data_prep.features.pixels import find_pictures, run_over
 from data_prep.features.request import Request
-from data_prep.scenes.world import PALETTES
+from data_prep.scenes.world import ATTRIBUTES, PALETTES
 from universal_vqa.errors import UserError
 from universal_vqa.extraction import Extraction
 from universal_vqa.training import runtime
@@ -27,9 +28,9 @@ def extract(request: Request) -> None:
 
 
 def _check_condition_a(classes: list[str], workdir: Path) -> None:
-    for name in classes:
-        _, colour, _, shape = name.split()
-        if colour not in PALETTES["A"][shape]:
+    seen = [set(name.split()) for name in classes]
+    for colour, shape in itertools.product(ATTRIBUTES["color"], ATTRIBUTES["shape"]):
+        if colour not in PALETTES["A"][shape] and any({colour, shape} <= words for words in seen):
             raise UserError(
                 f"The detector in {workdir} has seen a {colour} {shape}, which CoGenT keeps for "
                 "condition B. Train one with configs/detector_clevr.py:dataset=cogent."

@@ -4,6 +4,7 @@ Each object is ray-cast by itself, seen from the camera's elevation, and scaled 
 box. Near ones are painted over far ones. Nothing is reflected but the sky and the ground.
 """
 
+import json
 import math
 import random
 
@@ -41,7 +42,7 @@ Values = Float32[np.ndarray, "H W"]
 
 def draw_scene(scene: Scene) -> Image.Image:
     """The lamps move a little from scene to scene, as a function of the scene."""
-    rng = random.Random(str(scene["objects"]))
+    rng = random.Random(json.dumps(scene["objects"]))
     lamps = _unit(LAMPS + np.float32([[rng.uniform(-0.2, 0.2) for _ in lamp] for lamp in LAMPS]))
     things = sorted(scene["objects"], key=lambda thing: -thing["pixel_coords"][2])
     boxes = [pixel_box(thing, scene["directions"]["right"]) for thing in things]

@@ -71,9 +71,9 @@ class Detection(Task):
     def __init__(self, config: ConfigDict, root: Path, mesh: Mesh):
         super().__init__(config, root, mesh)
         self.datasets = [open_dataset(root, name) for name in config.dataset.split("+")]
-        for key in ("images", "dataset_weights"):
-            if len(config[key]) not in (0, len(self.datasets)):
-                raise UserError(f"--config.{key} needs one value for each dataset, or none.")
+        weights = config.dataset_weights
+        if weights and (len(weights) != len(self.datasets) or min(weights) <= 0):
+            raise UserError("--config.dataset_weights needs one positive weight for each dataset.")
         splits = [(d, split) for d in self.datasets for split in d.protocol.train_splits]
         groups = [self._read(dataset, split) for dataset, split in splits]
         self.backbone = read_backbone(config.backbone)
@@ -88,7 +88,7 @@ class Detection(Task):
         members = [np.flatnonzero(owners[~held] == dataset.name) for dataset in self.datasets]
         if not all(map(len, members)):
             raise UserError(f"--config.holdout={config.holdout} leaves nothing to train on.")
-        draw = order.mixture(members, config.dataset_weights or list(map(len, members)))
+        draw = order.mixture(members, weights or list(map(len, members)))
         self.order = order.Order(draw, config.batch_size, config.seed)
         self.steps_per_epoch = self.order.steps_per_epoch
         self.max_objects = max(len(picture.labels.classes) for picture in self.pictures)
@@ -133,7 +133,8 @@ class Detection(Task):
 
     def _read(self, dataset: Dataset, split: str, required: bool = True) -> Annotations:
         config = self.config
-        folder = config.images and str(config.images[self.datasets.index(dataset)])
+        # Generated pictures have CLEVR's file names, and are always beside their scenes.
+        folder = "" if dataset.generated and len(self.datasets) > 1 else config.images
         read = pkgutil.resolve_name(config.annotations)
         classes, pictures = read(dataset, split, Path(folder) if folder else None)
         present = [picture for picture in pictures if picture.path]

@@ -22,12 +22,17 @@ TOO_LARGE = f"has more than {MAX_PIXELS:,} pixels, which is the limit. Shrink it
 
 def open_picture(picture: Picture) -> Image.Image:
     """Upright, with transparent parts on white."""
-    name = str(picture) if isinstance(picture, str | os.PathLike) else "The picture"
+    is_path = isinstance(picture, str | os.PathLike)
+    name = str(picture) if is_path else "The picture"
     try:
         if isinstance(picture, Image.Image):
             return _as_seen(picture)
         if hasattr(picture, "__array__"):
             return _as_seen(_from_array(np.asarray(picture)))
+        if not is_path and not hasattr(picture, "read"):
+            raise UserError(
+                f"Give a path, a file, an image or an array, not {type(picture).__name__}."
+            )
         with Image.open(picture, formats=FORMATS) as image:
             return _as_seen(image)
     except Image.DecompressionBombError:
