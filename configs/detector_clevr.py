@@ -67,6 +67,6 @@ def get_config(arguments: str = "") -> ConfigDict:
     config.holdout = 0.02
     if (size, config.dataset) == ("demo", "demo"):
         config.dataset, config.demo = "demo_pictures", ConfigDict(DEMO_DATA)
-    for values in [PUBLISHED, *{"": [], "narrow": [NARROW], "demo": [NARROW, DEMO]}[size]]:
+    for values in (PUBLISHED, NARROW if size else {}, DEMO if size == "demo" else {}):
         config.lock().update_from_flattened_dict(values)
     return config

@@ -20,8 +20,9 @@ from universal_vqa.data.catalog import Dataset
 from universal_vqa.data.feature_store import BOX_BYTES, StoreWriter, writing_store
 from universal_vqa.errors import UserError
 from universal_vqa.extraction import Extraction
+from universal_vqa.training import runtime
 
-# How many pixels a device's network takes at once: a few cacheloads, or enough to fill a GPU.
+# How many pixels a device's network takes at once: what suits a CPU's cache, or fills a GPU.
 CPU_PIXELS, ACCELERATOR_PIXELS = 1 << 18, 1 << 24
 MAX_DEVICE_BATCH = 128
 MAX_DECODERS = 16
@@ -54,6 +55,7 @@ def find_pictures(request: Request) -> dict[str, Path]:
 
 def run_over(pictures: Mapping[str, Path], extraction: Extraction, folder: Path) -> None:
     """Adds what the store lacks. Bad pictures are named once all the others are done."""
+    runtime.keep_freed_memory()
     part, parts = jax.process_index(), jax.process_count()
     with writing_store(folder, extraction.extractor, part) as writer:
         _check_room(sum(image not in writer for image in pictures), extraction, folder)
@@ -91,7 +93,7 @@ def _extract(
     """While the devices work on one batch, threads decode the next and the last is written."""
     devices, failures = jax.local_devices(), []
     pixels = CPU_PIXELS if jax.default_backend() == "cpu" else ACCELERATOR_PIXELS
-    each = min(max(1, pixels // extraction.network.pixels_seen), MAX_DEVICE_BATCH)
+    each = min(max(1, pixels // extraction.network.pixels_seen()), MAX_DEVICE_BATCH)
     size, run = each * len(devices), extraction.on(devices)
     hidden = None if jax.process_index() == 0 else True
     bar = tqdm(total=len(jobs), desc=extraction.extractor.kind, unit=" images", disable=hidden)

@@ -4,6 +4,7 @@ Each object is ray-cast by itself, seen from the camera's elevation, and scaled 
 box. Near ones are painted over far ones. Nothing is reflected but the sky and the ground.
 """
 
+import functools
 import json
 import math
 import random
@@ -14,6 +15,8 @@ from PIL import Image
 
 from data_prep.scenes.boxes import pixel_box
 from data_prep.scenes.world import IMAGE_HEIGHT, IMAGE_WIDTH, Scene, SceneObject
+
+vector = functools.partial(np.array, dtype=np.float32)
 
 COLOURS = {  # as CLEVR's materials have them
     "gray": (87, 87, 87),
@@ -29,11 +32,11 @@ GAMMA = 2.2
 SUPERSAMPLING = 2
 ELEVATION = math.radians(30)
 # In an object's frame x points right, y away from the camera and z up, and its radius is 1.
-RIGHT = np.float32([1, 0, 0])
-UP = np.float32([0, math.sin(ELEVATION), math.cos(ELEVATION)])
-AHEAD = np.float32([0, math.cos(ELEVATION), -math.sin(ELEVATION)])
-LAMPS = np.float32([[-0.7, -0.9, 1.0], [0.9, -0.5, 0.7], [0.2, 0.7, 1.0]])  # key, fill and back
-LAMP_POWERS = np.float32([0.24, 0.08, 0.1])
+RIGHT = vector([1, 0, 0])
+UP = vector([0, math.sin(ELEVATION), math.cos(ELEVATION)])
+AHEAD = vector([0, math.cos(ELEVATION), -math.sin(ELEVATION)])
+LAMPS = vector([[-0.7, -0.9, 1.0], [0.9, -0.5, 0.7], [0.2, 0.7, 1.0]])  # key, fill and back
+LAMP_POWERS = vector([0.24, 0.08, 0.1])
 AMBIENT = 0.05
 
 Vectors = Float32[np.ndarray, "H W 3"]
@@ -43,7 +46,7 @@ Values = Float32[np.ndarray, "H W"]
 def draw_scene(scene: Scene) -> Image.Image:
     """The lamps move a little from scene to scene, as a function of the scene."""
     rng = random.Random(json.dumps(scene["objects"]))
-    lamps = _unit(LAMPS + np.float32([[rng.uniform(-0.2, 0.2) for _ in lamp] for lamp in LAMPS]))
+    lamps = _unit(LAMPS + vector([[rng.uniform(-0.2, 0.2) for _ in lamp] for lamp in LAMPS]))
     things = sorted(scene["objects"], key=lambda thing: -thing["pixel_coords"][2])
     boxes = [pixel_box(thing, scene["directions"]["right"]) for thing in things]
     picture = _ground(boxes, brightness=rng.uniform(0.92, 1.08))
@@ -76,11 +79,11 @@ def _sprite(thing: SceneObject, width: int, height: int, lamps: np.ndarray) -> I
     )
     rays = (across[:, None] * RIGHT - down[:, None, None] * UP) * np.float32(2 * top / height)
 
-    slabs = np.float32([[0, 0, 1], [cos, sin, 0], [-sin, cos, 0]])
+    slabs = vector([[0, 0, 1], [cos, sin, 0], [-sin, cos, 0]])
     solids = {
-        "sphere": lambda: [_through_quadric(rays, np.float32([1, 1, 1]))],
+        "sphere": lambda: [_through_quadric(rays, vector([1, 1, 1]))],
         "cylinder": lambda: [
-            _through_quadric(rays, np.float32([1, 1, 0])),
+            _through_quadric(rays, vector([1, 1, 0])),
             _through_slab(rays, slabs[0]),
         ],
         "cube": lambda: [_through_slab(rays, axis) for axis in slabs],
@@ -123,7 +126,7 @@ def _intersection(passages: list[Passage]) -> tuple[Bool[np.ndarray, "H W"], Vec
 
 
 def _shade(normals: Vectors, thing: SceneObject, lamps: np.ndarray, heights: Values) -> Vectors:
-    colour = np.float32(COLOURS[thing["color"]]) / 255
+    colour = vector(COLOURS[thing["color"]]) / 255
     if thing["material"] == "rubber":
         return (AMBIENT + (normals @ lamps.T).clip(0) @ LAMP_POWERS)[..., None] * colour * 1.3
     mirrored = AHEAD - 2 * (normals @ AHEAD)[..., None] * normals

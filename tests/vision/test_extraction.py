@@ -104,6 +104,14 @@ def test_small_pictures_are_not_enlarged_much(job, backbone, capsys):
     assert "at 128 pixels" in capsys.readouterr().out
 
 
+def test_vqa2_finds_its_photographs_among_cocos(reference, backbone, tmp_path, capsys):
+    data = reference / "data"
+    uvqa("prepare", "vqa2", "--source", data / "vqa_v2", "--data_dir", tmp_path)
+    flags = ["--images", data / "coco", "--from", backbone, "--size=32", "--data_dir", tmp_path]
+    uvqa("extract", "vqa2", "--features=pooled_pyramid", *flags)
+    assert "vqa2/train: pooled_pyramid features for 923 of 923 images" in capsys.readouterr().out
+
+
 def test_mistakes_are_refused_before_any_work(job, tmp_path, monkeypatch):
     assert "is not a folder" in refusal(*job.command, "--images", tmp_path / "absent")
     assert "None of the 34 pictures" in refusal(*job.command, "--images", tmp_path / "data")

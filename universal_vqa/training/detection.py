@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, UInt8
@@ -111,7 +112,7 @@ class Detection(Task):
         self, model: FasterRcnn, constants: None, batch: Pictures, mode: Mode
     ) -> dict[str, Float[Array, " B"]]:
         parts = detection_losses(model, *batch, mode)
-        return parts | {"loss": jax.tree.reduce(jax.numpy.add, parts)}
+        return parts | {"loss": jnp.stack(list(parts.values())).sum(0)}
 
     def validate(self, blueprint: Blueprint, weights: Weights) -> float | None:
         """Recall soon saturates, so precision chooses the best checkpoint."""
@@ -155,7 +156,7 @@ class Detection(Task):
         image = open_picture(picture.path or "")
         return resized(image, self.settings.image_width, self.settings.image_height)
 
-    def _load(self, pictures: Sequence[Annotated], flips: Bool[np.ndarray, " B"]) -> Any:
+    def _load(self, pictures: Sequence[Annotated], flips: Bool[np.ndarray, " B"]) -> Pictures:
         pixels = np.stack([self._pixels(picture) for picture in pictures])
         boxes = np.zeros((len(pictures), self.max_objects, 4), np.float32)
         classes = np.full(boxes.shape[:2], -1, np.int32)

@@ -1,17 +1,20 @@
 """Boxes as (x1, y1, x2, y2): overlaps, offsets and non-maximum suppression."""
 
 import math
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+Either = TypeVar("Either", Array, np.ndarray)
 Boxes = Float[Array, "... 4"]
 MAX_LOG_GROWTH = math.log(1000 / 16)  # keeps an untrained network's boxes finite
 TINY = 1e-6
 
 
-def overlaps(a: Float[Array, "A 4"], b: Float[Array, "B 4"]) -> Float[Array, "A B"]:
+def overlaps(a: Float[Either, "A 4"], b: Float[Either, "B 4"]) -> Float[Either, "A B"]:
     """Intersection over union. NumPy arrays stay on the host."""
     xp = a.__array_namespace__()
     sides = xp.minimum(a[:, None, 2:], b[:, 2:]) - xp.maximum(a[:, None, :2], b[:, :2])
@@ -49,7 +52,7 @@ def suppress(
     return jax.lax.scan(take_best, scores, length=count)[1]
 
 
-def _area(sides: Float[Array, "... 2"]) -> Float[Array, "..."]:
+def _area(sides: Float[Either, "... 2"]) -> Float[Either, "..."]:
     return sides[..., 0] * sides[..., 1]
 
 

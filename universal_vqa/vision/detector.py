@@ -31,7 +31,7 @@ from universal_vqa.vision.pictures import resized
 from universal_vqa.vision.resnet import Maps, ResNet, ResNetSettings, convolve, stride_after
 from universal_vqa.vision.sampling import roi_align
 
-HEAD_OFFSET_UNITS = np.float32([0.1, 0.1, 0.2, 0.2])
+HEAD_OFFSET_UNITS = np.array([0.1, 0.1, 0.2, 0.2], np.float32)
 TRAINING_OVERLAP = 0.7  # above which a proposal is suppressed
 INITIAL_BOUND = 0.01 * 3**0.5  # for the paper's standard deviation of 0.01
 
@@ -102,7 +102,6 @@ class FasterRcnn(RegionNetwork):
         backbone = backbone.first_stages(settings.trunk_stages + 1)
         channels, self.width = backbone.widths[-2:]
         self.region_count = settings.regions
-        self.pixels_seen = settings.image_width * settings.image_height
         hidden, shapes = settings.proposal_width, len(self._anchor_shapes())
 
         self.resnet = ResNet(backbone, settings.frozen_stages)
@@ -155,6 +154,9 @@ class FasterRcnn(RegionNetwork):
         boxes = moved_by(proposals, verdicts.offsets_for(classes) * HEAD_OFFSET_UNITS)
         boxes = (boxes / self.corner()).clip(0, 1)
         return Detections(verdicts.features, boxes, classes, chances.max(-1))
+
+    def pixels_seen(self) -> int:
+        return self.settings.image_width * self.settings.image_height
 
     def fit(self, image: Image.Image) -> UInt8[np.ndarray, "H W 3"]:
         return resized(image, self.settings.image_width, self.settings.image_height)

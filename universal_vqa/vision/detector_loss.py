@@ -53,7 +53,7 @@ def detection_losses(
         chosen = jax.tree.map(lambda x: x[of_anchors.chosen], guesses)
         return of_anchors, chosen, sample, proposals[sample.chosen]
 
-    of_anchors, guessed, of_proposals, proposals = choose(mode.seeds, objects, guesses)
+    of_anchors, guessed, of_proposals, proposals = choose(jnp.asarray(mode.seeds), objects, guesses)
     verdicts = model.judge(maps, proposals)
     regressed = verdicts.offsets_for(of_proposals.classes.clip(0))
     losses = (

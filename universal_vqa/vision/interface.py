@@ -13,7 +13,10 @@ Found = tuple[Float[Array, "B N D"], Float[Array, "B N 4"]]  # boxes as fraction
 class RegionNetwork(nnx.Module):
     region_count: int
     width: int
-    pixels_seen: int  # for each picture, from which the size of a batch follows
+
+    def pixels_seen(self) -> int:
+        """For each picture. The size of a batch follows from it."""
+        raise NotImplementedError
 
     def fit(self, image: Image.Image) -> Any:
         """NumPy arrays of the same shapes for every image. It runs on the host, in threads."""

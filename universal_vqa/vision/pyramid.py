@@ -61,7 +61,6 @@ class Grids(RegionNetwork):
 class Pyramid(Grids):
     """The paper's: each patch is resized and goes through the network by itself."""
 
-    @property
     def pixels_seen(self) -> int:
         return self.region_count * self.size**2
 
@@ -105,7 +104,6 @@ class PooledPyramid(Grids):
     A region's features therefore also depend on what surrounds it.
     """
 
-    @property
     def pixels_seen(self) -> int:
         return self.size**2
 

@@ -15,7 +15,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Shaped
 
 # ImageNet's, for pixels from 0 to 255.
-MEAN, DEVIATION = 255 * np.float32([0.485, 0.456, 0.406]), 255 * np.float32([0.229, 0.224, 0.225])
+MEAN, DEVIATION = 255 * np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 BOTTLENECK_RATIO = 4
 # On maps this small, a CPU differentiates a matrix product ten times faster than a convolution.
 SMALL_MAP = 4
