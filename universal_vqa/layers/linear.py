@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
+from universal_vqa.layers.product import multiply
+
 
 def uniform(rngs: nnx.Rngs, shape: Sequence[int], bound: float) -> nnx.Param:
     return nnx.Param(jax.random.uniform(rngs.params(), shape, jnp.float32, -bound, bound))
@@ -64,6 +66,6 @@ def affine(
     rank = max(part.ndim for part in parts)
     result = bias.astype(parts[0].dtype)
     for part, kernel in sorted(zip(parts, kernels, strict=True), key=lambda pair: pair[0].ndim):
-        product = part.reshape(-1, part.shape[-1]) @ kernel.astype(part.dtype)
+        product = multiply(part.reshape(-1, part.shape[-1]), kernel.astype(part.dtype))
         result = result + product.reshape(*part.shape[:-1], *[1] * (rank - part.ndim), -1)
     return result

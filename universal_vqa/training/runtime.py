@@ -15,11 +15,13 @@ from jax.experimental import multihost_utils
 
 CACHE_BYTES = 2 << 30
 # From glibc's malloc.h.
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 
 
 def start() -> None:
     """Joins the other processes of a distributed job, and turns on the compilation cache."""
+    # Before JAX starts its threads, since one with an arena of its own ignores `keep_freed_memory`.
+    _tune_malloc(M_ARENA_MAX, 1)
     _join_processes()
     if not jax.config.jax_compilation_cache_dir:
         cache = platformdirs.user_cache_path("universal_vqa") / "compiled"
@@ -33,10 +35,9 @@ def start() -> None:
 def keep_freed_memory() -> None:
     """On a CPU every step allocates its buffers anew. glibc would return them to the system each
     time, and touching fresh pages can cost as much as the arithmetic."""
-    if jax.default_backend() == "cpu" and platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_MAX, 0)
-        mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    if jax.default_backend() == "cpu":
+        _tune_malloc(M_MMAP_MAX, 0)
+        _tune_malloc(M_TRIM_THRESHOLD, -1)
 
 
 def is_first_process() -> bool:
@@ -51,6 +52,11 @@ def first_process_first() -> Iterator[None]:
     yield
     if is_first_process() and jax.process_count() > 1:
         multihost_utils.sync_global_devices("first process first")
+
+
+def _tune_malloc(setting: int, value: int) -> None:
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(setting, value)
 
 
 def _join_processes() -> None:
