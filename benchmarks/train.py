@@ -23,6 +23,7 @@ from tensorboardX.proto import event_pb2
 sys.path.insert(0, str(Path(__file__).parent.parent))  # also run as a script
 from benchmarks.random_data import SHAPES, prepare_random
 from universal_vqa.models import MODELS
+from universal_vqa.training import runtime
 
 TIMINGS = 3
 
@@ -31,16 +32,14 @@ def time_step(config_name: str, overrides: list[str], root: Path, steps: int) ->
     import jax
 
     from universal_vqa.config import load_config
-    from universal_vqa.training import runtime
     from universal_vqa.training.loop import Loop
     from universal_vqa.training.train import create_task
 
-    runtime.start()
     task = create_task(load_config(config_name, overrides), root)
     loop = Loop(task)
     state, feed = loop.fresh_state(), next(task.mesh.feed(loop.read, range(1)))
     timings = []
-    for count in [2, *[steps] * TIMINGS]:  # the first compiles
+    for count in [max(steps, 2), *[steps] * TIMINGS]:  # the first compiles
         start = time.perf_counter()
         for _ in range(count):
             state = loop.step(state, task.constants, feed)
@@ -76,6 +75,8 @@ def logged(workdir: Path, tag: str) -> list[float]:
 
 
 def measure(model: str, shape: str, mode: str, batch: int, steps: int) -> dict[str, Any]:
+    if mode == "step":
+        runtime.start()  # first, as in the command
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         # One epoch gives the timings and a warm-up.

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from universal_vqa.layers.mode import widen
+from universal_vqa.layers.product import kernel_gradient
 
 State = tuple[Float[Array, "B H"], ...]  # the hidden state first, then any memory
 
@@ -67,8 +68,8 @@ def _forward(cell: Cell, inputs: Array, kernel: Array, biases: Array, mask: Arra
 def _backward(_: Cell, saved: Any, d_hidden: Array) -> tuple[Array, Array, Array, None]:
     hidden, pull_back = saved
     d_inputs, d_products = pull_back(d_hidden)
-    d_kernel = jnp.einsum("tbh,tbg->hg", hidden[:-1].astype(d_products.dtype), d_products[1:])
-    return d_inputs, d_kernel, d_products, None
+    rows, d_rows = (x.reshape(-1, x.shape[-1]) for x in (hidden[:-1], d_products[1:]))
+    return d_inputs, kernel_gradient(rows.astype(d_rows.dtype), d_rows), d_products, None
 
 
 _scan_deferring.defvjp(_forward, _backward)
