@@ -9,7 +9,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float
 
 from universal_vqa.errors import UserError
-from universal_vqa.layers.linear import uniform
+from universal_vqa.layers.linear import affine, uniform
 
 
 class Bearings(NamedTuple):
@@ -55,7 +55,7 @@ class GraphConvolution(nnx.Module):
         self, nodes: Float[Array, "B N D"], edges: Float[Array, "B N N"], where: Bearings
     ) -> Float[Array, "B N H"]:
         weights = (self._kernels(where) * edges[:, None]).astype(nodes.dtype)
-        projected = nodes @ self.filters[...].astype(nodes.dtype)
+        projected = affine([nodes], [self.filters[...]], jnp.zeros(()))
         by_kernel = projected.reshape(*nodes.shape[:2], weights.shape[1], -1)
         return jnp.einsum("bkij,bjkh->bikh", weights, by_kernel).reshape(projected.shape)
 
