@@ -4,7 +4,9 @@ import jax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float
 
-Inputs, Kernel, Outputs = Float[Array, "R D"], Float[Array, "D H"], Float[Array, "R H"]
+Inputs = Float[Array, "R D"]
+Kernel = Float[Array, "D H"]
+Outputs = Float[Array, "R H"]
 
 
 def multiply(x: Inputs, kernel: Kernel) -> Outputs:

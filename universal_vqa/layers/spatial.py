@@ -8,7 +8,8 @@ from jaxtyping import Array, Float
 from universal_vqa.layers.mode import widen
 
 SIDE = 16
-Features, Boxes = Float[Array, "... D"], Float[Array, "... 4"]
+Features = Float[Array, "... D"]
+Boxes = Float[Array, "... 4"]
 
 
 def with_spatial_grid(features: Features, boxes: Boxes) -> Float[Array, "... D+512"]:

@@ -23,7 +23,7 @@ def start() -> None:
     # Before JAX starts its threads, since one with an arena of its own ignores `keep_freed_memory`.
     _tune_malloc(M_ARENA_MAX, 1)
     _join_processes()
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         cache = platformdirs.user_cache_path("universal_vqa") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache))
         jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
