@@ -1,15 +1,16 @@
 """CLEVR-Humans (Johnson et al., ICCV 2017): people's questions about CLEVR's images."""
 
+import dataclasses
 from pathlib import Path
 
 from data_prep.datasets.clevr import Clevr
 from universal_vqa.data import catalog
-from universal_vqa.data.catalog import Dataset, Protocol
+from universal_vqa.data.catalog import Dataset
 from universal_vqa.errors import UserError
 
 
 class ClevrHumans(Clevr):
-    protocol = Protocol("accuracy", max_tokens=45, spatial_grid=True, numbers="digits")
+    protocol = dataclasses.replace(Clevr.protocol, guess_by=None)
     pattern = r"CLEVR-Humans-(\w+)\.json"
     example = "CLEVR-Humans-train.json"
     official_counts = {"train": 17_817, "val": 7_202, "test": 7_145}

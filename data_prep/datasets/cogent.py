@@ -1,10 +1,10 @@
 """CLEVR-CoGenT: trained on the colour and shape combinations A, and tested on A and on B."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 
 from data_prep.datasets.clevr import ADDRESS, Clevr
-from universal_vqa.data.catalog import Protocol
 from universal_vqa.data.question import Question
 
 # There is no trainB. A fifth of valB's images serve for fine-tuning, and the rest for testing.
@@ -13,14 +13,8 @@ FINE_TUNING_SHARE = 0.2
 
 
 class Cogent(Clevr):
-    protocol = Protocol(
-        "accuracy",
-        train_splits=("trainA",),
-        eval_splits=("valA", TESTING),
-        max_tokens=45,
-        spatial_grid=True,
-        guess_by="template",
-        numbers="digits",
+    protocol = dataclasses.replace(
+        Clevr.protocol, train_splits=("trainA",), eval_splits=("valA", TESTING)
     )
     pattern = r"CLEVR_([a-z]+[AB])_questions\.json"
     example = "CLEVR_trainA_questions.json"

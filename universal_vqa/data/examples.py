@@ -1,7 +1,6 @@
 """Questions joined to the features of their images."""
 
 import dataclasses
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,11 +26,6 @@ class Part:
 
     def where(self, mask: Bool[np.ndarray, " Q"]) -> "Part":
         return dataclasses.replace(self, chosen=self.chosen & mask)
-
-    def image_lots(self) -> np.ndarray:
-        """A number in [0, 1) for each question that follows from its image's name alone."""
-        lots = [zlib.crc32(name.encode()) / 2**32 for name in self.table.images.names]
-        return np.array(lots)[self.table.images.codes]
 
 
 def open_store(dataset: Dataset, kind: str = "") -> FeatureStore:

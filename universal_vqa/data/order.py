@@ -1,10 +1,13 @@
 """Which examples each training step takes: a function of the seed and the step alone."""
 
 import functools
+import zlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
+
+from universal_vqa.errors import UserError
 
 Indices = Int[np.ndarray, " Q"]
 # Picks one epoch's examples, equally many each time and in any order.
@@ -26,6 +29,16 @@ class Order:
     def _shuffled(self, epoch: int) -> Indices:
         rng = np.random.default_rng([self._seed, epoch])
         return rng.permutation(self._draw(rng))
+
+
+def held_out(images: Sequence[str], share: float) -> Bool[np.ndarray, " I"]:
+    """The images that no step takes. It follows from their names alone, whatever the seed."""
+    return np.array([zlib.crc32(name.encode()) / 2**32 < share for name in images])
+
+
+def check_weights(weights: Sequence[float], datasets: int) -> None:
+    if weights and (len(weights) != datasets or min(weights) <= 0):
+        raise UserError("--config.dataset_weights needs one positive weight for each dataset.")
 
 
 def each_once(count: int) -> Draw:

@@ -32,7 +32,7 @@ from universal_vqa.training.prediction import Predictor
 from universal_vqa.training.supply import Questions, Supply
 from universal_vqa.training.task import Task
 from universal_vqa.training.trained import restore
-from universal_vqa.training.weights import Arrays, Blueprint, Weights
+from universal_vqa.training.weights import Arrays, Weights
 
 # The grid's 512 values would drown the oracle's 19. Patches take the second paper's code.
 SPATIAL_CODE_OF_KIND = {"scene": "none", "pyramid": "position", "pooled_pyramid": "position"}
@@ -88,7 +88,7 @@ class Answering(Task):
         earned = (scores * (answers == logits.argmax(1, keepdims=True))).sum(1)
         return {"loss": self.loss(logits, answers, scores), "score": 100 * earned}
 
-    def validate(self, blueprint: Blueprint, weights: Weights) -> float | None:
+    def validate(self, weights: Weights) -> float | None:
         if not self.held_out:
             return None
         rows, predicted = self.held_out.rows, self.predictor(weights)
@@ -120,8 +120,7 @@ class Answering(Task):
         weights = self.config.dataset_weights
         if not weights:
             return order.each_once(len(examples))
-        if len(weights) != len(self.datasets) or min(weights) <= 0:
-            raise UserError("--config.dataset_weights needs one positive weight for each dataset.")
+        order.check_weights(weights, len(self.datasets))
         owners = np.repeat(
             [p.dataset.name for p in self.parts], [p.chosen.sum() for p in self.parts]
         )
@@ -148,9 +147,11 @@ class Answering(Task):
 
     def _hold_out(self, parts: Sequence[Part]) -> tuple[list[Part], list[Part]]:
         """Divides by image, the same way for every seed."""
-        share = self.config.holdout
-        kept = [part.where(part.image_lots() >= share) for part in parts]
-        held = [part.where(part.image_lots() < share) for part in parts]
+        share, kept, held = self.config.holdout, [], []
+        for part in parts:
+            is_held = order.held_out(part.table.images.names, share)[part.table.images.codes]
+            kept.append(part.where(~is_held))
+            held.append(part.where(is_held))
         if not all(part.chosen.any() for part in kept):
             raise UserError(f"--config.holdout={share} leaves nothing to train on. Lower it.")
         return kept, [part for part in held if part.chosen.any()]

@@ -5,7 +5,6 @@ import functools
 import hashlib
 import itertools
 import pkgutil
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -73,8 +72,7 @@ class Detection(Task):
         super().__init__(config, root, mesh)
         self.datasets = [open_dataset(root, name) for name in config.dataset.split("+")]
         weights = config.dataset_weights
-        if weights and (len(weights) != len(self.datasets) or min(weights) <= 0):
-            raise UserError("--config.dataset_weights needs one positive weight for each dataset.")
+        order.check_weights(weights, len(self.datasets))
         splits = [(d, split) for d in self.datasets for split in d.protocol.train_splits]
         groups = [self._read(dataset, split) for dataset, split in splits]
         self.backbone = read_backbone(config.backbone)
@@ -83,7 +81,7 @@ class Detection(Task):
 
         everything = [picture for group in groups for picture in group.pictures]
         owners = np.repeat([d.name for d, _ in splits], [len(g.pictures) for g in groups])
-        held = np.array([zlib.crc32(p.image.encode()) / 2**32 < config.holdout for p in everything])
+        held = order.held_out([picture.image for picture in everything], config.holdout)
         self.pictures = list(itertools.compress(everything, ~held))
         self.held_out = list(itertools.compress(everything, held))
         members = [np.flatnonzero(owners[~held] == dataset.name) for dataset in self.datasets]
@@ -114,7 +112,7 @@ class Detection(Task):
         parts = detection_losses(model, *batch, mode)
         return parts | {"loss": jnp.stack(list(parts.values())).sum(0)}
 
-    def validate(self, blueprint: Blueprint, weights: Weights) -> float | None:
+    def validate(self, weights: Weights) -> float | None:
         """Recall soon saturates, so precision chooses the best checkpoint."""
         if not self.held_out:
             return None

@@ -103,7 +103,7 @@ class Loop:
         monitor: Monitor,
     ) -> State:
         loss = float(gauges.tallies["loss"].compute())
-        score = self.task.validate(self.blueprint, state.weights)
+        score = self.task.validate(state.weights)
         monitor.end_epoch(progress.step // self.task.steps_per_epoch, loss, score)
         progress.epochs_since_best += 1
         if score is None or progress.best_score is None or score >= progress.best_score:

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from universal_vqa.layers.mode import Mode
 from universal_vqa.training.mesh import Mesh
-from universal_vqa.training.weights import Arrays, Blueprint, Weights
+from universal_vqa.training.weights import Arrays, Weights
 
 
 class Task(abc.ABC):
@@ -42,7 +42,7 @@ class Task(abc.ABC):
         """Each example's `loss` and other metrics, on one device's share. It is traced."""
 
     @abc.abstractmethod
-    def validate(self, blueprint: Blueprint, weights: Weights) -> float | None:
+    def validate(self, weights: Weights) -> float | None:
         """A score on held-out training data, higher being better; None if there is no such data."""
 
     def pretrained(self, params: Arrays, stats: Arrays) -> Mapping[str, jax.typing.ArrayLike]:
