@@ -49,10 +49,9 @@ class Extraction:
 
     @classmethod
     def of_detector(cls, workdir: Path, trained: Trained) -> "Extraction":
-        card, _, blueprint, (params, stats, averaged) = trained
+        card, _, blueprint, weights = trained
         geometry = {key: card["config"]["network"][key] for key in DETECTOR_GEOMETRY}
-        arrays = (averaged or params) | stats
-        return cls("detector", str(workdir.resolve()), geometry, blueprint, arrays)
+        return cls("detector", str(workdir.resolve()), geometry, blueprint, weights.evaluated)
 
     @classmethod
     def matching(cls, extractor: Extractor, origin: str = "") -> "Extraction":

@@ -7,13 +7,12 @@ import itertools
 import pkgutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Float, UInt8
+from jaxtyping import Array, Bool, Float, Int, UInt8
 from ml_collections import ConfigDict
 
 from universal_vqa.data import order
@@ -22,7 +21,7 @@ from universal_vqa.errors import UserError
 from universal_vqa.layers.mode import Mode
 from universal_vqa.training import runtime
 from universal_vqa.training.checkpoints import Card
-from universal_vqa.training.mesh import DIVIDED, WHOLE, Mesh, compute_type
+from universal_vqa.training.mesh import Mesh, Pass, compute_type
 from universal_vqa.training.run_folder import record_result
 from universal_vqa.training.task import Task
 from universal_vqa.training.trained import Creator, restore
@@ -165,25 +164,19 @@ class Detection(Task):
         return Pictures(pixels, Objects(boxes, classes))  # type: ignore[arg-type]
 
     @functools.cached_property
-    def _detect(self) -> Any:
+    def _detect(self) -> Pass:
         blueprint, dtype = Blueprint(self.create_model), compute_type(self.config.runtime.precision)
 
         def detect(weights: Weights, pixels: UInt8[Array, "B H W 3"]) -> tuple:
             return blueprint.for_evaluation(weights).detect(pixels, dtype)[1:]
 
-        mapped = self.mesh.map(detect, WHOLE, DIVIDED, out=DIVIDED)
-        return jax.jit(mapped, out_shardings=self.mesh.whole)
+        return self.mesh.one_pass(detect, self.config.batch_size)
 
     def _outcomes(self, weights: Weights, pictures: Sequence[Annotated]) -> list[Outcome]:
-        size = self.config.batch_size
-        rows = np.arange(size)[self.mesh.share(size)]
+        def read(chosen: Int[np.ndarray, " B"]) -> UInt8[np.ndarray, "B H W 3"]:
+            return np.stack([self._pixels(pictures[i]) for i in chosen])
 
-        def read(start: int) -> np.ndarray:
-            return np.stack([self._pixels(pictures[i]) for i in (start + rows) % len(pictures)])
-
-        batches = self.mesh.feed(read, range(0, len(pictures), size))
-        found = jax.device_get([self._detect(weights, pixels) for pixels in batches])
-        each = zip(pictures, *map(np.concatenate, zip(*found, strict=True)), strict=False)
+        each = zip(pictures, *self._detect(weights, read, len(pictures)), strict=True)
         return [Outcome(p.labels, Labels(boxes, kinds), sure) for p, boxes, kinds, sure in each]
 
     def _describe(self, classes: list[str], splits: Sequence[tuple[Dataset, str]]) -> Card:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
+from jaxtyping import Int
 
 from universal_vqa.errors import UserError, choose
 
@@ -16,6 +17,9 @@ AXIS = "data"
 WHOLE, DIVIDED = PartitionSpec(), PartitionSpec(AXIS)
 # Grain's default reads 500 batches ahead, which is gigabytes of region features.
 READ_AHEAD = grain.ReadOptions(num_threads=2, prefetch_buffer_size=4)
+
+Reader = Callable[[Int[np.ndarray, " B"]], Any]
+Pass = Callable[[Any, Reader, int], Any]
 
 
 class Mesh:
@@ -60,6 +64,23 @@ class Mesh:
         return jax.shard_map(
             function, mesh=self.mesh, in_specs=specs, out_specs=out, check_vma=False
         )
+
+    def one_pass(self, function: Callable[[Any, Any], Any], batch_size: int) -> Pass:
+        """Turns `function(constants, batch)` into `run(constants, read, count)`, which gives every
+        process the results of `count` examples, each once. `read` makes a batch from indices."""
+        size = -(-batch_size // self.size) * self.size
+        rows = np.arange(size)[self.share(size)]
+        mapped = self.map(function, WHOLE, DIVIDED, out=DIVIDED)
+        compiled = jax.jit(mapped, out_shardings=self.whole)
+
+        def run(constants: Any, read: Reader, count: int) -> Any:
+            # The last batch is filled with copies, whose results are dropped.
+            starts = range(0, count, size)
+            batches = self.feed(lambda start: read(np.minimum(start + rows, count - 1)), starts)
+            results = jax.device_get([compiled(constants, batch) for batch in batches])
+            return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+
+        return run
 
     _place = staticmethod(jax.make_array_from_process_local_data)
 

@@ -14,6 +14,11 @@ class Weights(NamedTuple):
     stats: Arrays  # what no gradient reaches, such as running statistics
     averaged: Arrays  # the moving average of `params`, or empty
 
+    @property
+    def evaluated(self) -> Arrays:
+        """All the arrays of the model that is scored and used, averaged where they can be."""
+        return (self.averaged or self.params) | self.stats
+
 
 class Blueprint:
     """A model without its arrays."""
@@ -36,7 +41,7 @@ class Blueprint:
         return nnx.merge(self._graph, traverse_util.unflatten_dict(paths))
 
     def for_evaluation(self, weights: Weights) -> Any:
-        return self.build(weights.averaged or weights.params, weights.stats)
+        return self.build(weights.evaluated, {})
 
 
 def split(model: nnx.Module) -> tuple[Arrays, Arrays]:
