@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import tempfile
 from pathlib import Path
@@ -47,3 +48,12 @@ def tiny_data(tiny_source, tmp_path_factory):
     root = tmp_path_factory.mktemp("tiny_data")
     extract(Request(prepare(Clevr(tiny_source), "clevr", "tiny", root), "scene"))
     return root
+
+
+@pytest.fixture(scope="session")
+def pipeline():
+    """The name or folder of the spaCy pipeline that synthesis uses."""
+    name = os.environ.get("UNIVERSAL_VQA_SPACY") or "en_core_web_md"
+    if not Path(name).is_dir() and not importlib.util.find_spec(name):
+        pytest.skip(f"spaCy's {name} is not installed: python -m spacy download {name}")
+    return name

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "universal_vqa"
-EVERYWHERE = {"errors", "files"}
+EVERYWHERE = {"errors", "files", "hub"}
 MAY_IMPORT = {
     "scoring": set(),
-    "text": set(),
+    "text": {"layers"},
     "layers": set(),
     "models": {"layers"},
     "data": {"text"},

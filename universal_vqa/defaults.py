@@ -50,15 +50,35 @@ def answering_defaults() -> ConfigDict:
     config.network = ConfigDict()  # the model's `Settings`
     config.loss = "bce"  # or bce_mean, or softmax
     config.word_vectors = ""  # a GloVe text file
+    config.word_pieces = ""  # a BERT checkpoint's name or folder; by default, whole words
     config.init_from = ""  # a run whose weights to start from
+    config.new_head = False  # give up that run's answers, and learn only this data's
 
     # `dataset` can join several names with "+". An empty value follows the dataset's protocol.
     config.dataset_weights = ()  # each one's share of the batches; by default its size
     config.features = ""
     config.spatial_code = ""  # grid, position or none
+    config.levels = ()  # the grids of a patch pyramid to use; by default all that were extracted
     config.train_splits = ()
     config.eval_splits = ()
     config.max_tokens = 0
     config.max_answers = 0
     config.holdout = 0.02  # the share of training images that chooses the best checkpoint
+    return config
+
+
+def zero_shot_defaults() -> ConfigDict:
+    config = answering_defaults()
+    config.task = "universal_vqa.training.zero_shot:ZeroShot"
+    config.tasks = ("swa",)  # and, for the Encoder, any of mlm, mqa and itm
+    config.task_weights = ConfigDict(dict.fromkeys(("mlm", "mqa", "itm", "swa"), 1.0))
+    config.sources = ()  # the methods whose questions it learns from; by default all
+    config.questions_per_image = 8  # drawn afresh in each epoch; 0 takes all every time
+    config.samples = 0  # the most questions to learn from; 0 is all
+    config.word_dropout = 0.0  # the share of a question's tokens that are shown as unknown
+
+    # Prepared datasets to score on, as NAME or NAME/SPLIT, or "none". By default, any VQAv2,
+    # VQA-CP v2 and GQA. Captions of their images are left out, unless they are named below.
+    config.benchmarks = ()
+    config.keep_captions_of = ()
     return config

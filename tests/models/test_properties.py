@@ -21,6 +21,7 @@ TINY = {
     "qcg": {"width": 8, "edge_width": 6, "kernels": 2, "neighbours": 4, "classifier_width": 12},
     "mac": {"steps": 2},
     "rn": {"pair_widths": (8, 8), "head_widths": (10,)},
+    "encoder": {"width": 8, "heads": 2, "layers": 3},
 }
 # Padding takes the regions past the ten that BAN's counter looks at. Some images have fewer than
 # QCG's neighbours, and the first example is one word about one region.
@@ -94,8 +95,10 @@ def test_padding_changes_no_prediction(model):
 
 
 def test_padding_changes_no_gradient_or_statistic(model):
-    tight = model.train(examples(TIGHT, blank=True), SEEDS)
-    roomy = model.train(examples(ROOMY), SEEDS)
+    # The Encoder's patches follow its padded text, so padding deals them other dropout masks.
+    seeds = None if model.name == "encoder" else SEEDS
+    tight = model.train(examples(TIGHT, blank=True), seeds)
+    roomy = model.train(examples(ROOMY), seeds)
     jax.tree.map(functools.partial(np.testing.assert_allclose, **CLOSE), roomy, tight)
 
 

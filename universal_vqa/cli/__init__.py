@@ -13,12 +13,17 @@ from universal_vqa.errors import UserError
 
 COMMANDS = {
     "generate": "make CLEVR-style scenes and questions",
+    "synthesize": "turn captions into question-answer pairs, to read or edit",
     "prepare": "turn a dataset's questions into shards",
     "extract": "compute or import region features for a prepared dataset",
     "train": "train a model, or resume its run",
     "eval": "restore a run, predict and score",
     "score": "score anyone's predictions with a dataset's official metric",
     "ask": "answer questions about a picture",
+    "analyze": "compare synthetic questions and answers with human ones",
+    "sweep": "train every run of one of the papers' tables, then report",
+    "report": "write tables, plots and a web page about runs",
+    "serve": "try runs side by side in a browser",
 }
 
 

@@ -5,8 +5,9 @@ import collections
 import contextlib
 import itertools
 import json
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Float32, Int
@@ -16,6 +17,8 @@ from universal_vqa.data.question import Question
 from universal_vqa.data.question_set import read_questions
 from universal_vqa.files import replacing
 from universal_vqa.text.tokenizer import Tokenizer
+
+Columns = TypeVar("Columns", bound=NamedTuple)
 
 
 class Column(NamedTuple):
@@ -52,7 +55,7 @@ class Table(NamedTuple):
 
 
 def tabulate(questions: Iterable[Question], tokenizer: Tokenizer) -> Table:
-    words, answers, images = _ColumnBuilder(), _ColumnBuilder(), _ColumnBuilder()
+    words, answers, images = ColumnBuilder(), ColumnBuilder(), ColumnBuilder()
     scores = array.array("f")
     for question in questions:
         words.add(tokenizer.split(question.text))
@@ -65,17 +68,23 @@ def tabulate(questions: Iterable[Question], tokenizer: Tokenizer) -> Table:
 def load_table(dataset: Dataset, split: str, tokenizer: Tokenizer) -> Table:
     dataset.check_split(split)
     path = dataset.folder / f"table-{split}-{tokenizer.name}.npz"
+    return cached(path, Table, lambda: tabulate(read_questions(dataset, split), tokenizer))
+
+
+def cached(path: Path, kind: type[Columns], build: Callable[[], Columns]) -> Columns:
+    """What `build` returns, kept in `path`: a tuple of columns, then any plain arrays."""
     if path.exists():
         with np.load(path) as stored:
-            words, answers, images = (
+            columns = [
                 Column(names, stored[f"codes{i}"], stored[f"lengths{i}"])
                 for i, names in enumerate(json.loads(stored["names"].tobytes()))
-            )
-            return Table(words, answers, images, stored["scores"])
-    table = tabulate(read_questions(dataset, split), tokenizer)
-    names = json.dumps([column.names for column in table[:3]]).encode()
-    arrays: dict = {"names": np.frombuffer(names, np.uint8), "scores": table.scores}
-    for i, column in enumerate(table[:3]):
+            ]
+            return kind._make([*columns, *(stored[name] for name in kind._fields[len(columns) :])])
+    table = build()
+    columns = [field for field in table if isinstance(field, Column)]
+    arrays: dict = dict(list(table._asdict().items())[len(columns) :])
+    arrays["names"] = np.frombuffer(json.dumps([c.names for c in columns]).encode(), np.uint8)
+    for i, column in enumerate(columns):
         arrays |= {f"codes{i}": column.codes, f"lengths{i}": column.lengths}
     # Data on a read-only disk goes without the cache.
     with contextlib.suppress(OSError), replacing(path) as partial, partial.open("wb") as file:
@@ -83,7 +92,7 @@ def load_table(dataset: Dataset, split: str, tokenizer: Tokenizer) -> Table:
     return table
 
 
-class _ColumnBuilder:
+class ColumnBuilder:
     def __init__(self) -> None:
         self.index: dict[str, int] = collections.defaultdict(itertools.count().__next__)
         self.codes, self.lengths = array.array("i"), array.array("i")

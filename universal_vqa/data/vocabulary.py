@@ -3,14 +3,15 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float32, Int32
 
-from universal_vqa.data.table import Column, Table
-from universal_vqa.text.tokenizer import PADDING, UNKNOWN, WORDS, Tokenizer
+from universal_vqa.data.question import Question
+from universal_vqa.data.table import Column, Table, tabulate
+from universal_vqa.text.tokenizer import PADDING, UNKNOWN, Tokenizer, tokenizer_for
 
 RESERVED_WORDS = (PADDING, UNKNOWN)
 
@@ -34,10 +35,11 @@ class Vocabulary:
     words: Sequence[str]  # padding first
     answers: Sequence[str]
     max_tokens: int
+    pieces: Sequence[str] = ()  # all that WordPiece may cut a word into; none for whole words
 
-    @property
+    @functools.cached_property
     def tokenizer(self) -> Tokenizer:
-        return WORDS
+        return tokenizer_for(self.pieces)
 
     @functools.cached_property
     def word_ids(self) -> dict[str, int]:
@@ -47,8 +49,12 @@ class Vocabulary:
     def answer_ids(self) -> dict[str, int]:
         return {answer: i for i, answer in enumerate(self.answers)}
 
+    @property
+    def unknown_id(self) -> int:
+        return self.word_ids[UNKNOWN]
+
     def encode(self, table: Table, max_targets: int = 1) -> Rows:
-        words = _look_up(table.words, self.word_ids, self.word_ids[UNKNOWN])
+        words = _look_up(table.words, self.word_ids, self.unknown_id)
         answers = _look_up(table.answers, self.answer_ids, -1)
         return Rows(
             table.words.padded(words, self.max_tokens),
@@ -57,6 +63,9 @@ class Vocabulary:
             table.answers.padded(answers.clip(0), max_targets),
             table.answers.padded(table.scores * (answers >= 0), max_targets),
         )
+
+    def encode_texts(self, texts: Iterable[str]) -> Rows:
+        return self.encode(tabulate((Question("", "", text) for text in texts), self.tokenizer))
 
 
 def commonest(

@@ -2,6 +2,7 @@
 
 from universal_vqa.errors import choose
 from universal_vqa.models.ban import Ban
+from universal_vqa.models.encoder import Encoder
 from universal_vqa.models.interface import Model
 from universal_vqa.models.mac import Mac
 from universal_vqa.models.qcg import Qcg
@@ -16,6 +17,7 @@ MODELS: dict[str, type[Model]] = {
     "qcg": Qcg,
     "mac": Mac,
     "rn": Rn,
+    "encoder": Encoder,
 }
 
 

@@ -2,10 +2,12 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 from universal_vqa.data.feature_store import Extractor, FeatureStore, Regions
@@ -24,6 +26,16 @@ class Answerer:
     vocabulary: Vocabulary
     extractor: Extractor
     spatial_code: str
+    levels: Sequence[int] = ()  # the grids of a pyramid that it looks at; by default all
+
+    def __post_init__(self) -> None:
+        grids = self.extractor.settings.get("grids", ())
+        if not set(self.levels) <= set(grids):
+            raise UserError(
+                f"--config.levels asks for grids {list(self.levels)}, but these "
+                f"{self.extractor.kind} features have {list(grids) or 'none'}. Extract a pyramid "
+                "with --grids, in another --data_dir."
+            )
 
     @classmethod
     def from_card(cls, card: dict[str, Any]) -> "Answerer":
@@ -42,12 +54,20 @@ class Answerer:
         region = jax.eval_shape(lambda: code(jnp.zeros(self.extractor.width), jnp.zeros(4)))
         return Sizes(len(self.vocabulary.words), region.size, len(self.vocabulary.answers))
 
+    def visible(self, regions: Regions) -> Regions:
+        """Those of the stored regions that the model is given."""
+        if not self.levels:
+            return regions
+        grids = np.array(self.extractor.settings["grids"])
+        (chosen,) = np.isin(grids, self.levels).repeat(grids**2).nonzero()
+        return Regions(*(field[:, chosen] for field in regions))
+
     def create_model(self, rngs: nnx.Rngs) -> Model:
         model = model_class(self.model)
         return model(self.sizes, model.Settings(**self.settings), rngs=rngs)
 
     def batch(self, rows: Rows, regions: Regions, mode: Mode) -> Batch:
-        features, boxes, mask = map(jnp.asarray, regions)
+        features, boxes, mask = map(jnp.asarray, self.visible(regions))
         features = SPATIAL_CODES[self.spatial_code](features, boxes).astype(mode.dtype)
         return Batch(jnp.asarray(rows.tokens), jnp.asarray(rows.lengths), features, boxes, mask)
 

@@ -17,11 +17,11 @@ from universal_vqa.data.answers import learned_answers
 from universal_vqa.data.catalog import open_dataset
 from universal_vqa.data.examples import Examples, Part, open_part, open_store
 from universal_vqa.data.feature_store import Regions
-from universal_vqa.data.vocabulary import RESERVED_WORDS, Vocabulary, commonest
+from universal_vqa.data.vocabulary import RESERVED_WORDS, Rows, Vocabulary, commonest
 from universal_vqa.errors import UserError, choose
 from universal_vqa.layers.mode import Mode
 from universal_vqa.models.interface import Model
-from universal_vqa.text.tokenizer import WORDS
+from universal_vqa.text.tokenizer import load_pieces, tokenizer_for
 from universal_vqa.text.word_vectors import load_word_vectors
 from universal_vqa.training import transfer
 from universal_vqa.training.answerer import Answerer
@@ -40,14 +40,15 @@ SPATIAL_CODE_OF_KIND = {"scene": "none", "pyramid": "position", "pooled_pyramid"
 
 class Answering(Task):
     metrics = ("loss", "score")
-    tokenizer = WORDS
 
     def __init__(self, config: ConfigDict, root: Path, mesh: Mesh):
         super().__init__(config, root, mesh)
         self.loss = choose(LOSSES, config.loss, "loss")
         self.datasets = [open_dataset(root, name) for name in config.dataset.split("+")]
         self.parent = restore(Path(config.init_from)) if config.init_from else None
-        self.parts, held_out = self._hold_out(self.open_parts())
+        self.pieces = self._choose_pieces()
+        self.tokenizer = tokenizer_for(self.pieces)
+        self.parts, self.held_parts = self._hold_out(self.open_parts())
         self.answerer = self._choose_answerer()
         for part in self.parts:
             self.answerer.check_features(part.store)
@@ -57,8 +58,9 @@ class Answering(Task):
         self.steps_per_epoch = self.order.steps_per_epoch
         self.supply = Supply(examples, mesh, config.runtime.features)
         self.constants = self.supply.resident
-        self.held_out = Examples(held_out, self.answerer.vocabulary) if held_out else None
-        if self.held_out:
+        self.held_out = None
+        if self.held_parts:
+            self.held_out = Examples(self.held_parts, self.answerer.vocabulary)
             self.predictor = Predictor(self.answerer, self.held_out, mesh, config.runtime)
         self.card = self._describe()
         self._announce(examples)
@@ -73,7 +75,7 @@ class Answering(Task):
             words = self.answerer.vocabulary.words
             arrays[transfer.WORD_TABLE] = load_word_vectors(path, words, width)
         if self.parent:
-            arrays |= transfer.inherit(params | stats | arrays, self.parent)
+            arrays |= transfer.inherit(params | stats | arrays, self.parent, self.config.new_head)
         return arrays
 
     def batch(self, step: int, share: slice) -> Questions:
@@ -82,8 +84,10 @@ class Answering(Task):
     def measure(
         self, model: Model, constants: Regions | None, batch: Questions, mode: Mode
     ) -> dict[str, Float[Array, " B"]]:
-        rows = batch.rows
-        logits = self.answerer.apply(model, rows, batch.regions(constants), mode).logits
+        output = self.answerer.apply(model, batch.rows, batch.regions(constants), mode)
+        return self.judge(output.logits, batch.rows)
+
+    def judge(self, logits: Float[Array, "B A"], rows: Rows) -> dict[str, Float[Array, " B"]]:
         answers, scores = jnp.asarray(rows.answers), jnp.asarray(rows.scores)
         earned = (scores * (answers == logits.argmax(1, keepdims=True))).sum(1)
         return {"loss": self.loss(logits, answers, scores), "score": 100 * earned}
@@ -126,14 +130,16 @@ class Answering(Task):
         )
         return order.mixture([np.flatnonzero(owners == d.name) for d in self.datasets], weights)
 
+    def count_words(self) -> collections.Counter[str]:
+        counts = (part.table.words.counts(part.chosen) for part in self.parts)
+        return sum(counts, collections.Counter())
+
     def choose_vocabulary(self) -> Vocabulary:
-        words: collections.Counter[str] = collections.Counter()
-        for part in self.parts:
-            words += part.table.words.counts(part.chosen)
         limit = self.config.max_tokens or max(d.protocol.max_tokens for d in self.datasets)
         longest = max(int(part.table.words.lengths.max()) for part in self.parts)
-        known = [word for word in commonest(words) if word not in RESERVED_WORDS]
-        return Vocabulary([*RESERVED_WORDS, *known], self.choose_answers(), min(limit, longest))
+        known = [word for word in commonest(self.count_words()) if word not in RESERVED_WORDS]
+        words = [*RESERVED_WORDS, *known]
+        return Vocabulary(words, self.choose_answers(), min(limit, longest), self.pieces)
 
     def choose_answers(self) -> list[str]:
         """Each dataset's answers by its own rule, joined."""
@@ -144,6 +150,11 @@ class Answering(Task):
         if not answers:
             raise UserError(f"No answer in {self.config.dataset} is common enough to be learned.")
         return list(dict.fromkeys(answers))
+
+    def _choose_pieces(self) -> Sequence[str]:
+        if self.parent:
+            return Answerer.from_card(self.parent.card).vocabulary.pieces
+        return load_pieces(self.config.word_pieces) if self.config.word_pieces else ()
 
     def _hold_out(self, parts: Sequence[Part]) -> tuple[list[Part], list[Part]]:
         """Divides by image, the same way for every seed."""
@@ -160,9 +171,9 @@ class Answering(Task):
         config, extractor = self.config, self.parts[0].store.extractor
         usual = "grid" if any(d.protocol.spatial_grid for d in self.datasets) else "none"
         code = config.spatial_code or SPATIAL_CODE_OF_KIND.get(extractor.kind, usual)
-        settings = config.network.to_dict()
-        answerer = Answerer(config.model, settings, self.choose_vocabulary(), extractor, code)
-        return transfer.extend(self.parent, answerer) if self.parent else answerer
+        settings, vocabulary = config.network.to_dict(), self.choose_vocabulary()
+        answerer = Answerer(config.model, settings, vocabulary, extractor, code, config.levels)
+        return transfer.extend(self.parent, answerer, config.new_head) if self.parent else answerer
 
     def _describe(self) -> dict:
         data = {dataset.name: dataset.fingerprint for dataset in self.datasets}
@@ -188,3 +199,10 @@ class Answering(Task):
         )
         if examples.truncated:
             print(f"{examples.truncated:,} questions are cut to {vocabulary.max_tokens} tokens.")
+
+
+class FineTuning(Answering):
+    def __init__(self, config: ConfigDict, root: Path, mesh: Mesh):
+        if not config.init_from:
+            raise UserError("Name the run to continue with --config.init_from=RUN.")
+        super().__init__(config, root, mesh)
