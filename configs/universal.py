@@ -18,7 +18,7 @@ def get_config(arguments: str = "") -> ConfigDict:
     config = experiment(arguments, model="ramen", dataset=MIXTURE)
     if config.demo:
         config.dataset = DEMO_MIXTURE
-        config.demo.maker = "data_prep.demo_mixture:two_palettes"
+        config.demo.maker = "data_prep.demo:two_palettes"
     # Equal shares: by size, TDIUC and GQA would crowd out the rest.
     config.dataset_weights = (1,) * len(config.dataset.split("+"))
     if config.dataset == MIXTURE:

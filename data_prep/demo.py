@@ -1,26 +1,60 @@
 """The data of `:demo` configs, made by the same steps as a user's."""
 
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from data_prep.datasets.clevr import Clevr
+from data_prep.datasets import open_release
 from data_prep.features import extract
 from data_prep.features.request import Request
 from data_prep.prepare import prepare
-from data_prep.scenes.generate import generate
+from data_prep.scenes.generate import CAPTIONS, generate
+from data_prep.scenes.template import BUILT_IN, Template, load_templates
+from universal_vqa.caption_recipes import DEMO_CAPTIONS, DEMO_QUESTIONS
 from universal_vqa.data import catalog
 
 
 def scene_questions(root: Path, name: str, scenes: int, **options: Any) -> None:
     """Questions from the built-in templates, with `scene` features."""
-    recipe = "-".join(map(str, ["demo", scenes, *options.values()]))
-    marker = catalog.question_folder(root, name) / recipe
+    for folder in _unless_made(root, name, scenes, *options.values()):
+        generate(folder, scenes=scenes, **options)
+        _prepare("clevr", folder, name, root)
+
+
+def two_palettes(root: Path, names: str, scenes: int) -> None:
+    """Two generated datasets, of unequal size, in which shapes take opposite sets of colours."""
+    first, second = names.split("+")
+    scene_questions(root, first, scenes - scenes // 4, palette="A", seed=1)
+    scene_questions(root, second, scenes // 4, palette="B", seed=2)
+
+
+def scene_captions(root: Path, _: str, scenes: int) -> None:
+    """Captions of scenes, and questions on the same scenes that share no template with them."""
+    for folder in _unless_made(root, DEMO_CAPTIONS, scenes):
+        templates = list(filter(_captions_can_teach, load_templates(BUILT_IN)))
+        generate(folder, scenes=scenes, templates=templates, captions=True)
+        _prepare("clevr", folder, DEMO_QUESTIONS, root)
+        _prepare("captions", folder / CAPTIONS, DEMO_CAPTIONS, root)
+
+
+def _captions_can_teach(template: Template) -> bool:
+    """Existence, number and colour, of things that are described without relations."""
+    steps = [node.type for node in template.nodes[1:]]
+    return steps in (["filter_exist"], ["filter_count"], ["filter_unique", "query_color"])
+
+
+def _prepare(kind: str, source: Path, name: str, root: Path) -> None:
+    extract(Request(prepare(open_release(kind, source), kind, name, root), "scene"))
+
+
+def _unless_made(root: Path, name: str, *recipe: Any) -> Iterator[Path]:
+    """A folder to generate in, or none if the dataset was last made by this recipe."""
+    marker = catalog.question_folder(root, name) / "-".join(map(str, ["demo", *recipe]))
     if marker.exists():
         return
-    with tempfile.TemporaryDirectory() as folder:
-        generate(Path(folder), scenes=scenes, **options)
-        extract(Request(prepare(Clevr(Path(folder)), "clevr", name, root), "scene"))
     for stale in marker.parent.glob("demo-*"):
         stale.unlink()
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
     marker.touch()

@@ -46,11 +46,13 @@ def parse_arguments(
     return size, defaults | named
 
 
-def experiment(arguments: str, *, model: str, dataset: str) -> ConfigDict:
+def experiment(
+    arguments: str, *, model: str, dataset: str, base: ConfigDict | None = None
+) -> ConfigDict:
     """One cell of the comparison. `arguments` can choose another, a size and an ablation."""
     size, chosen = parse_arguments(arguments, SIZES, model=model, dataset=dataset, ablation="")
     model, dataset, ablation = chosen["model"], chosen["dataset"], chosen["ablation"]
-    config = answering_defaults()
+    config = base or answering_defaults()
     config.model, config.dataset = model, dataset
     config.network = ConfigDict(dataclasses.asdict(model_class(model).Settings()))
     recipe = model_class(model).recipe

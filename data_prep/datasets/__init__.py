@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from data_prep.datasets.captions import Captions
 from data_prep.datasets.clevr import Clevr
 from data_prep.datasets.clevr_humans import ClevrHumans
 from data_prep.datasets.cogent import Cogent
@@ -24,6 +25,7 @@ RELEASES: dict[str, type[Release]] = {
     "vqacp2": VqaCp2,
     "tdiuc": Tdiuc,
     "gqa": Gqa,
+    "captions": Captions,
     "custom": Custom,
 }
 

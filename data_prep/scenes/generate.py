@@ -9,10 +9,11 @@ import random
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from tqdm import tqdm
 
+from data_prep.scenes.captions import caption_scene
 from data_prep.scenes.drawing import draw_scene
 from data_prep.scenes.layout import sample_scene
 from data_prep.scenes.questions import Questioner
@@ -24,6 +25,15 @@ from universal_vqa.files import new_folder
 VAL_SHARE = 15 / 70  # validation scenes per training scene, as in CLEVR
 # A chunk has its own seed and answer tallies, so the output is the same on any number of cores.
 SCENES_PER_CHUNK = 250
+CAPTIONS = "captions.jsonl"
+
+
+class Chunk(NamedTuple):
+    """As JSON text, which is cheap to send between processes."""
+
+    scenes: list[str]
+    questions: list[str]
+    captions: list[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,27 +44,31 @@ class Job:
     templates: list[Template]
     palette: Palette
     pictures: Path | None  # the folder to draw the scenes in
+    captions: bool
 
 
 def generate(
     out: Path,
     *,
     scenes: int = 70_000,
-    templates: Path | None = None,
+    templates: Path | list[Template] | None = None,
     palette: str = "all",
     seed: int = 0,
     images: bool = False,
+    captions: bool = False,
 ) -> dict[str, int]:
     """Writes a train split of `scenes` scenes and a val split; returns their question counts."""
     if scenes < 1:
         raise UserError(f"--scenes must be at least 1, not {scenes}.")
-    loaded, colours = load_templates(templates or BUILT_IN), _load_palette(palette)
+    loaded = templates if isinstance(templates, list) else load_templates(templates or BUILT_IN)
+    colours = _load_palette(palette)
     sizes = {"train": scenes, "val": max(1, round(scenes * VAL_SHARE))}
     counts = {}
     with new_folder(out) as folder:
         for split, size in sizes.items():
             pictures = folder / "images" / split if images else None
-            counts[split] = _write_split(folder, Job(split, size, seed, loaded, colours, pictures))
+            job = Job(split, size, seed, loaded, colours, pictures, captions)
+            counts[split] = _write_split(folder, job)
     return counts
 
 
@@ -85,7 +99,10 @@ def _write_split(folder: Path, job: Job) -> int:
         _json_list(folder, "questions", info) as question_file,
         tqdm(total=job.scenes, desc=f"generate {job.split}", unit=" scenes", disable=None) as bar,
     ):
-        for scenes, questions in _chunks(job):
+        for scenes, questions, captions in _chunks(job):
+            if captions:
+                with (folder / CAPTIONS).open("a") as caption_file:
+                    caption_file.writelines(captions)
             scene_file.write((",\n" if placed else "") + ",\n".join(scenes))
             placed += len(scenes)
             for question in questions:
@@ -105,7 +122,7 @@ def _json_list(folder: Path, kind: str, info: dict[str, Any]) -> Iterator[TextIO
         file.write("\n]}\n")
 
 
-def _chunks(job: Job) -> Iterator[tuple[list[str], list[str]]]:
+def _chunks(job: Job) -> Iterator[Chunk]:
     starts = range(0, job.scenes, SCENES_PER_CHUNK)
     make = functools.partial(_make_chunk, job)
     if len(starts) == 1:
@@ -116,11 +133,10 @@ def _chunks(job: Job) -> Iterator[tuple[list[str], list[str]]]:
         yield from pool.map(make, starts)
 
 
-def _make_chunk(job: Job, start: int) -> tuple[list[str], list[str]]:
-    """Scenes and questions as JSON text, which is cheap to send between processes."""
+def _make_chunk(job: Job, start: int) -> Chunk:
     rng = random.Random(f"{job.seed}/{job.split}/{start}")
     questioner = Questioner(job.templates, rng)
-    scenes, questions = [], []
+    chunk = scenes, questions, captions = Chunk([], [], [])
     for index in range(start, min(start + SCENES_PER_CHUNK, job.scenes)):
         filename = f"CLEVR_{job.split}_{index:06d}.png"
         image = {"split": job.split, "image_index": index, "image_filename": filename}
@@ -129,4 +145,8 @@ def _make_chunk(job: Job, start: int) -> tuple[list[str], list[str]]:
             draw_scene(scene).save(job.pictures / filename, compress_level=1)
         scenes.append(json.dumps(image | scene))
         questions += [json.dumps(image | question) for question in questioner.ask(scene)]
-    return scenes, questions
+        if job.captions:  # by their own chance, so that scenes and questions stay as they were
+            texts = caption_scene(scene, random.Random(f"{job.seed}/{filename}"))
+            row = {"image": filename, "split": job.split}
+            captions += [json.dumps(row | {"caption": text}) + "\n" for text in texts]
+    return chunk

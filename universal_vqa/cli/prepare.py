@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from data_prep.datasets import open_release, release_class
-from universal_vqa.cli import extract, flags, score
+from universal_vqa.cli import extract, flags, score, synthesize
 from universal_vqa.errors import UserError
 
 
@@ -15,6 +15,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--clevr", metavar="NAME", help="for clevr_humans (default: clevr)")
     parser.add_argument("--name", help="what configs will call it (default: DATASET)")
     extract.declare_features(parser, required=False)
+    synthesize.declare_options(parser)
     flags.add_data_dir(parser)
 
 
@@ -29,7 +30,9 @@ def run(arguments: argparse.Namespace) -> None:
     source = _download(kind, arguments.source, root) if arguments.download else arguments.source
     if not source:
         raise UserError("Give the dataset's files with --source, or fetch them with --download.")
-    release = open_release(kind, source, clevr=arguments.clevr, **score.release_flags(arguments))
+    synthesis = synthesize.options(arguments) if kind == "captions" else None
+    given = {"clevr": arguments.clevr, "synthesis": synthesis}
+    release = open_release(kind, source, **given, **score.release_flags(arguments))
     splits = (arguments.splits or "").replace(",", " ").split()
     dataset = prepare(release, kind, arguments.name or kind, root, splits)
     if arguments.features:

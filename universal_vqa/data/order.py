@@ -45,6 +45,13 @@ def each_once(count: int) -> Draw:
     return lambda _: np.arange(count)
 
 
+def some_of_each(groups: Int[np.ndarray, " Q"], most: int) -> Draw:
+    """Up to `most` examples from each group, such as the questions about one image."""
+    ordered = np.sort(groups)
+    is_early = np.arange(len(groups)) - ordered.searchsorted(ordered) < most
+    return lambda rng: np.argsort(groups + rng.random(len(groups)) / 2)[is_early]
+
+
 def mixture(groups: Sequence[Indices], weights: Sequence[float]) -> Draw:
     """As many examples as the groups hold together, shared out by weight."""
     shares = np.array(weights) / sum(weights) * sum(map(len, groups))

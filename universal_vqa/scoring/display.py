@@ -27,7 +27,31 @@ def format_result(result: Mapping[str, Any]) -> str:
     for name in _rows(result):
         cells = (f"  {rows[name]:{max(8, len(title))}.2f}" for title, rows in columns.items())
         lines.append(f"{name:<{width}}" + "".join(cells))
+    if zero_shot := result.get("zero_shot"):
+        lines += _controls(result["score"], zero_shot)
     return "\n".join([heading, *(f"  {line}" for line in lines)])
+
+
+def leak_note(zero_shot: Mapping[str, Any]) -> str:
+    """What, if anything, keeps a score from being wholly zero-shot."""
+    if (count := zero_shot["captioned_images"]) is None:
+        return "not checked against the training pictures, whose features are gone"
+    how = "as chosen" if zero_shot["captions_kept"] else "NOT ZERO-SHOT"
+    return f"{how}: {count:,} of its images had captions in training" if count else ""
+
+
+def _controls(score: float, zero_shot: Mapping[str, Any]) -> list[str]:
+    blind = zero_shot["shuffled_images"]
+    lines = [
+        f"exact match {zero_shot['exact_match']:.2f}; with shuffled images {blind:.2f}; "
+        f'always "yes" {zero_shot["always_yes"]:.2f}'
+    ]
+    if zero_shot["interval"] is not None:
+        lines.append(
+            f"95% intervals: score {score:.2f} +- {zero_shot['interval']:.2f}; "
+            f"gain over shuffled images {score - blind:.2f} +- {zero_shot['gain_interval']:.2f}"
+        )
+    return [*lines, *filter(None, [leak_note(zero_shot)])]
 
 
 def _rows(score: Mapping[str, Any]) -> dict[str, float]:

@@ -18,7 +18,7 @@ from universal_vqa.scoring.display import format_result
 from universal_vqa.scoring.score import Metric
 from universal_vqa.scoring.vqa_text import DIGITS
 from universal_vqa.text.tokenizer import WORDS
-from universal_vqa.training import runtime
+from universal_vqa.training import controls, runtime
 from universal_vqa.training.answerer import Answerer
 from universal_vqa.training.mesh import Mesh
 from universal_vqa.training.overlap import count_overlap
@@ -91,10 +91,10 @@ def evaluate_split(
     answerer.check_features(store)
     part = open_part(dataset, split, store, answerer.vocabulary.tokenizer, config.skip_missing)
     examples = Examples([part], answerer.vocabulary)
-    ids = Predictor(answerer, examples, Mesh(), config.runtime)(trained.weights)
+    predictor = Predictor(answerer, examples, Mesh(), config.runtime)
     spelling = RESPELLINGS[dataset.protocol.numbers]
     names = [spelling.get(answer, answer) for answer in answerer.vocabulary.answers]
-    predictions = [names[i] for i in ids.tolist()]
+    predictions = [names[i] for i in predictor(trained.weights).tolist()]
     questions = list(itertools.compress(read_questions(dataset, split), part.chosen.tolist()))
 
     result: Result = {}
@@ -102,6 +102,7 @@ def evaluate_split(
         overlap = count_overlap(part, trained.card["seen"])
         result = {
             "dataset": dataset.title,
+            "kind": dataset.kind,
             "split": split,
             "features": answerer.extractor.kind,
             **measure(questions, predictions).as_json(),
@@ -116,6 +117,11 @@ def evaluate_split(
             "truncated": examples.truncated,
             "guess": _blind_guess(dataset, questions, measure),
         }
+        if "zero_shot" in trained.card:
+            examples.rows = examples.rows._replace(image=controls.shuffled(examples.rows.image))
+            blind = [names[i] for i in predictor(trained.weights).tolist()]
+            result["zero_shot"] = controls.compare(questions, predictions, blind, measure)
+            result["zero_shot"] |= controls.leak(part, trained.card)
         print(format_result(result))
     if runtime.is_first_process():
         answers = {q.id: answer for q, answer in zip(questions, predictions, strict=True)}

@@ -1,0 +1,62 @@
+"""How a model learns from captions, and then from labels."""
+
+from ml_collections import ConfigDict
+
+from universal_vqa.config import default_workdir
+from universal_vqa.defaults import zero_shot_defaults
+from universal_vqa.models.interface import Values
+from universal_vqa.recipes import SIZES, experiment, parse_arguments
+
+DEMO_CAPTIONS, DEMO_QUESTIONS = "demo_captions", "demo_captions_questions"
+DEMO_DATA = {"maker": "data_prep.demo:scene_captions", "scenes": 6_000}
+
+PUBLISHED: Values = {
+    "epochs": 40,
+    "patience": 0,
+    "batch_size": 256,
+    "optimizer.name": "adam",
+    "optimizer.rate": 1e-5,
+    "optimizer.clip": 1.0,
+    "schedule.warmup": 0.1,
+    "max_answers": 90_000,
+}
+# Pieces of 32 examples, which a 16 GB chip holds.
+PUBLISHED_ENCODER: Values = {"tasks": ("mlm", "mqa", "itm", "swa"), "runtime.microbatches": 8}
+NARROW: Values = {"max_answers": 3_000, "word_dropout": 0.1}
+SMALL: Values = {"max_answers": 1_000, "word_dropout": 0.1}
+DEMO: Values = {"max_answers": 100, "word_dropout": 0.1}
+FINETUNE: Values = {
+    "epochs": 10,
+    "batch_size": 32,
+    "optimizer.name": "adam",
+    "optimizer.rate": 5e-5,
+}
+
+
+def zero_shot(arguments: str) -> ConfigDict:
+    size, chosen = parse_arguments(
+        arguments, SIZES, model="encoder", dataset="captions", ablation=""
+    )
+    config = experiment(arguments, model="encoder", dataset="captions", base=zero_shot_defaults())
+    values = {"": PUBLISHED, "narrow": NARROW, "small": SMALL, "demo": DEMO}[size]
+    config.update_from_flattened_dict(values)
+    if not size and chosen["model"] == "encoder":
+        config.update_from_flattened_dict(PUBLISHED_ENCODER)
+    if config.demo:
+        config.dataset, config.benchmarks = DEMO_CAPTIONS, (DEMO_QUESTIONS,)
+        config.demo = ConfigDict(DEMO_DATA)
+    return config
+
+
+def finetune(arguments: str) -> ConfigDict:
+    size, chosen = parse_arguments(arguments, SIZES, model="encoder", dataset="vqa2", ablation="")
+    config = experiment(arguments, model="encoder", dataset="vqa2")
+    config.task, config.new_head = "universal_vqa.training.answering:FineTuning", True
+    config.update_from_flattened_dict({} if size else FINETUNE)
+    if config.demo:
+        config.dataset, config.epochs = DEMO_QUESTIONS, 1
+        model = "" if config.model == "encoder" else f"model={config.model},"
+        parent = f"configs/zero_shot.py:{model}demo"
+        config.demo = ConfigDict(DEMO_DATA | {"parent": parent})
+        config.init_from = str(default_workdir(parent))
+    return config

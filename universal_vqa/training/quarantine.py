@@ -1,0 +1,96 @@
+"""Keeping human questions, and the pictures that they are about, out of a zero-shot run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from universal_vqa.data.benchmark import Benchmark, open_benchmarks
+from universal_vqa.data.catalog import Dataset
+from universal_vqa.data.examples import Part, open_part
+from universal_vqa.errors import UserError
+from universal_vqa.text.tokenizer import WORDS
+from universal_vqa.training.checkpoints import Card
+
+
+class Quarantine:
+    def __init__(self, config: ConfigDict, root: Path, parts: Sequence[Part], parent: Card | None):
+        datasets = list({part.dataset.name: part.dataset for part in parts}.values())
+        _check_sources(datasets, parent)
+        self._earlier = parent["zero_shot"]["images"] if parent else {}
+        self._kept = [str(name) for name in config.keep_captions_of]
+        trained = {(part.dataset.name, part.split) for part in parts}
+        synthetic = [
+            Benchmark(dataset, split)
+            for dataset in datasets
+            for split in config.eval_splits or dataset.protocol.eval_splits
+            if split in dataset.splits and (dataset.name, split) not in trained
+        ]
+        human = open_benchmarks(root, config.benchmarks)
+        for name in set(self._kept) - {benchmark.dataset.name for benchmark in human}:
+            raise UserError(f"--config.keep_captions_of names {name}, which is not scored.")
+        self.benchmarks = [*synthetic, *human]
+        self.scored = [b for b in self.benchmarks if _can_score(b, parts[0], config)]
+        self._left_out = dict.fromkeys((benchmark.title for benchmark in self.benchmarks), 0)
+        self.parts = [self._clear(part) for part in parts]
+        self._announce()
+
+    def as_card(self, parts: Sequence[Part]) -> dict[str, Any]:
+        """With the images that were learned from, by which any later evaluation is checked."""
+        images = {collection: set(keys) for collection, keys in self._earlier.items()}
+        for part in parts:
+            names = part.table.images.counts(part.chosen)
+            images.setdefault(part.dataset.collection, set()).update(names)
+        listed = {collection: sorted(keys) for collection, keys in images.items()}
+        return {"zero_shot": {"images": listed, "left_out": self._left_out, "kept": self._kept}}
+
+    def _clear(self, part: Part) -> Part:
+        images, barred = part.table.images, set()
+        present = images.counts(part.chosen)
+        for benchmark in self.benchmarks:
+            if benchmark.dataset.name not in self._kept:
+                shown = benchmark.shows(present, part.dataset.collection, part.store)
+                self._left_out[benchmark.title] += len(shown)
+                barred |= shown
+        return part.where(np.array([name not in barred for name in images.names])[images.codes])
+
+    def _announce(self) -> None:
+        for title, count in self._left_out.items():
+            if count:
+                print(f"The captions of {count:,} images are left out, as {title} asks about them.")
+        self.parts = [part for part in self.parts if part.chosen.any()]
+        if not self.parts:
+            raise UserError(
+                "Every captioned image is one that the run would be scored on. Choose other "
+                "--config.benchmarks, or add --config.keep_captions_of=NAME."
+            )
+
+
+def _check_sources(datasets: Sequence[Dataset], parent: Card | None) -> None:
+    for dataset in datasets:
+        if dataset.kind != "captions":
+            raise UserError(
+                f"{dataset.name} holds people's questions, and a zero-shot run learns only from "
+                "data made by `uvqa prepare captions`. To score on it, add "
+                f"--config.benchmarks={dataset.name}; to learn from it, use configs/finetune.py."
+            )
+    if parent and "zero_shot" not in parent:
+        raise UserError(
+            "init_from has learned from labelled questions, so this run would not be zero-shot. "
+            "Start from a zero-shot run, or from none."
+        )
+
+
+def _can_score(benchmark: Benchmark, trained: Part, config: ConfigDict) -> bool:
+    """Finds out now what would otherwise end the run after its training."""
+    extractor = trained.store.extractor
+    if store := benchmark.store(extractor):
+        open_part(benchmark.dataset, benchmark.split, store, WORDS, config.skip_missing)
+        return True
+    problem = f"{benchmark.title} has no {extractor.kind} features made like the captions'"
+    if config.benchmarks:
+        raise UserError(f"{problem}. Run `uvqa extract {benchmark.dataset.name}` first.")
+    print(f"{problem}, so it will not be scored.")
+    return False
