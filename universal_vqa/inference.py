@@ -42,10 +42,10 @@ class Respondent:
     """A run's best checkpoint, with the extractor that made its features."""
 
     def __init__(self, run: str | os.PathLike, extractor_from: str | os.PathLike = ""):
-        self.card, _, blueprint, weights = restore(Path(run))
+        self.card, _, self.blueprint, weights = restore(Path(run))
         self.answerer = Answerer.from_card(self.card)
         self._origin, self._device = str(extractor_from), jax.local_devices()[0]
-        self._weights = jax.device_put(weights, self._device)
+        self.weights = jax.device_put(weights, self._device)
         self._remembered = collections.OrderedDict[bytes, Regions]()
         config = self.card["config"]
         to_scores = jax.nn.softmax if config["loss"] == "softmax" else jax.nn.sigmoid
@@ -55,7 +55,8 @@ class Respondent:
         ) -> tuple[Output, Float[Array, "B A"]]:
             regions = jax.tree.map(lambda x: jnp.repeat(x, len(rows.tokens), 0), one)
             mode = Mode(dtype=compute_type(config["runtime"]["precision"]))
-            output = self.answerer.apply(blueprint.for_evaluation(weights), rows, regions, mode)
+            model = self.blueprint.for_evaluation(weights)
+            output = self.answerer.apply(model, rows, regions, mode)
             return output, to_scores(output.logits)
 
         self._respond = jax.jit(respond)
@@ -94,11 +95,11 @@ class Respondent:
         self, image: Picture | Regions, questions: Sequence[str]
     ) -> tuple[Output, Float[np.ndarray, "Q A"]]:
         """Each question's logits and internals, such as attention, and every answer's score."""
-        rows, count = self._encode(questions), len(questions)
+        rows, count = self.encode(questions), len(questions)
         regions = image if isinstance(image, Regions) else self.regions(image)
         size = 1 if count == 1 else QUESTIONS_AT_ONCE
         pieces = [
-            self._respond(self._weights, rows.take((start + np.arange(size)) % count), regions)
+            self._respond(self.weights, rows.take((start + np.arange(size)) % count), regions)
             for start in range(0, count, size)
         ]
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *pieces)
@@ -146,6 +147,18 @@ class Respondent:
             notes.append(f"only the first {vocabulary.max_tokens} tokens are read")
         return notes
 
+    def encode(self, questions: Sequence[str]) -> Rows:
+        vocabulary = self.answerer.vocabulary
+        for text in questions:
+            if not isinstance(text, str):
+                raise UserError(f"A question must be text, not {type(text).__name__}.")
+            if len(text) > MAX_CHARACTERS or not vocabulary.tokenizer.split(text):
+                raise UserError(
+                    f"A question needs a word, and {MAX_CHARACTERS:,} characters at most."
+                )
+        table = tabulate((Question("", "", text) for text in questions), vocabulary.tokenizer)
+        return vocabulary.encode(table)
+
     @functools.cached_property
     def _extraction(self) -> tuple[Extraction, Runner]:
         extractor = self.answerer.extractor
@@ -162,15 +175,3 @@ class Respondent:
                 "or in Python with load(RUN, extractor_from=PATH)."
             ) from error
         return extraction, extraction.on([self._device])
-
-    def _encode(self, questions: Sequence[str]) -> Rows:
-        vocabulary = self.answerer.vocabulary
-        for text in questions:
-            if not isinstance(text, str):
-                raise UserError(f"A question must be text, not {type(text).__name__}.")
-            if len(text) > MAX_CHARACTERS or not vocabulary.tokenizer.split(text):
-                raise UserError(
-                    f"A question needs a word, and {MAX_CHARACTERS:,} characters at most."
-                )
-        table = tabulate((Question("", "", text) for text in questions), vocabulary.tokenizer)
-        return vocabulary.encode(table)
