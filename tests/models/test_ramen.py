@@ -7,7 +7,7 @@ import pytest
 
 from tests import goldens
 from universal_vqa.config import load_config
-from universal_vqa.layers import recurrence
+from universal_vqa.layers import product
 from universal_vqa.layers.mode import Mode
 from universal_vqa.layers.spatial import with_spatial_grid
 from universal_vqa.models.interface import Sizes
@@ -62,7 +62,8 @@ def translate(theirs):
 @pytest.mark.parametrize("form", ["narrow cpu", "wide cpu", "gpu"])
 def test_golden_logits_gradients_and_statistics(open_golden, monkeypatch, form):
     if form == "wide cpu":
-        monkeypatch.setattr(recurrence, "DEFER_FROM_WIDTH", 0)
+        monkeypatch.setattr(product, "LARGE_KERNEL", 0)
+        monkeypatch.setattr(product, "FEW_ROWS", range(1000))
     if form == "gpu":
         monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     golden = open_golden("ramen")

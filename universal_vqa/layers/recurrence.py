@@ -1,4 +1,9 @@
-"""The sequential part of a recurrent layer, for any cell."""
+"""The sequential part of a recurrent layer, for any cell.
+
+Autodiff would read and write the kernel's whole gradient at every step, to add a small product to
+it. Here the backward loop only collects the gradient of each step's product, and the kernel's is
+one large product after it.
+"""
 
 import functools
 from collections.abc import Callable
@@ -8,13 +13,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from universal_vqa.layers import product
 from universal_vqa.layers.mode import widen
-from universal_vqa.layers.product import kernel_gradient
 
 State = tuple[Float[Array, "B H"], ...]  # the hidden state first, then any memory
-
-# On a CPU, weights narrower than this stay in the cache, and deferring their gradient is a loss.
-DEFER_FROM_WIDTH = 512
 
 
 class Cell(NamedTuple):
@@ -23,6 +25,7 @@ class Cell(NamedTuple):
     state_parts: int
 
 
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def recur(
     cell: Cell,
     inputs: Float[Array, "T B G"],
@@ -31,37 +34,12 @@ def recur(
     mask: Bool[Array, "T B"],
 ) -> Float[Array, "T B H"]:
     """The hidden state after each step, from a state of zeros. A masked step changes nothing."""
-    kernel, bias = kernel.astype(inputs.dtype), bias.astype(inputs.dtype)
-    if jax.default_backend() == "cpu" and len(kernel) < DEFER_FROM_WIDTH:
-        return _scan(cell, inputs, kernel, jnp.broadcast_to(bias, (len(inputs), *bias.shape)), mask)
-    return _scan_deferring(cell, inputs, kernel, jnp.broadcast_to(bias, inputs.shape), mask)
+    return _scan(cell, kernel, bias, mask, inputs, jnp.zeros_like(inputs))
 
 
-def _scan(cell: Cell, inputs: Array, kernel: Array, biases: Array, mask: Array) -> Array:
-    def step(state: State, now: tuple[Array, Array, Array]) -> tuple[State, Array]:
-        x, bias, keep = now
-        new = cell.update(widen(x), widen(state[0].astype(x.dtype) @ kernel + bias), state)
-        state = tuple(jnp.where(keep[:, None], a, b) for a, b in zip(new, state, strict=True))
-        return state, state[0]
-
-    start = (widen(jnp.zeros((inputs.shape[1], len(kernel)), inputs.dtype)),) * cell.state_parts
-    # A GPU launches a loop's steps one by one; unrolled, they join a single command buffer.
-    unroll = jax.default_backend() == "gpu"
-    return jax.lax.scan(step, start, (inputs, biases, mask), unroll=unroll)[1]
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _scan_deferring(cell: Cell, inputs: Array, kernel: Array, biases: Array, mask: Array) -> Array:
-    """`_scan`, with the kernel's gradient as one large product after the backward loop.
-
-    Autodiff would read and write the whole matrix at every step to add a small product to it. The
-    gradient of a bias of one's own for each step and example is that of the step's product.
-    """
-    return _scan(cell, inputs, kernel, biases, mask)
-
-
-def _forward(cell: Cell, inputs: Array, kernel: Array, biases: Array, mask: Array) -> Any:
-    hidden, pull_back = jax.vjp(lambda x, b: _scan(cell, x, kernel, b, mask), inputs, biases)
+def _forward(cell: Cell, inputs: Array, kernel: Array, bias: Array, mask: Array) -> Any:
+    scan = functools.partial(_scan, cell, kernel, bias, mask)
+    hidden, pull_back = jax.vjp(scan, inputs, jnp.zeros_like(inputs))
     return hidden, (hidden, pull_back)
 
 
@@ -69,7 +47,60 @@ def _backward(_: Cell, saved: Any, d_hidden: Array) -> tuple[Array, Array, Array
     hidden, pull_back = saved
     d_inputs, d_products = pull_back(d_hidden)
     rows, d_rows = (x.reshape(-1, x.shape[-1]) for x in (hidden[:-1], d_products[1:]))
-    return d_inputs, kernel_gradient(rows.astype(d_rows.dtype), d_rows), d_products, None
+    d_kernel = product.kernel_gradient(rows.astype(d_rows.dtype), d_rows)
+    return d_inputs, d_kernel, d_products.sum((0, 1)), None
 
 
-_scan_deferring.defvjp(_forward, _backward)
+recur.defvjp(_forward, _backward)
+
+
+def _scan(cell: Cell, kernel: Array, bias: Array, mask: Array, inputs: Array, taps: Array) -> Array:
+    """`taps` are never read. Their gradient is that of the steps' products."""
+    rows = inputs.shape[1]
+    transposed = product.transpose(kernel) if product.belongs_on_the_left(kernel, rows) else None
+    # The first step that any row takes meets a state of zeros.
+    is_taken = mask.any(1)
+    is_needed = is_taken & (is_taken.cumsum() > 1)
+
+    def step(state: State, now: tuple[Array, ...]) -> tuple[State, Array]:
+        x, tap, keep, needed = now
+        from_state = _project(state[0].astype(x.dtype), kernel, transposed, needed, tap) + bias
+        new = cell.update(widen(x), widen(from_state), state)
+        state = tuple(jnp.where(keep[:, None], a, b) for a, b in zip(new, state, strict=True))
+        return state, state[0]
+
+    start = (widen(jnp.zeros((rows, len(kernel)), inputs.dtype)),) * cell.state_parts
+    # A GPU launches a loop's steps one by one; unrolled, they join a single command buffer.
+    unroll = jax.default_backend() == "gpu"
+    return jax.lax.scan(step, start, (inputs, taps, mask, is_needed), unroll=unroll)[1]
+
+
+@jax.custom_vjp
+def _project(
+    hidden: Array, kernel: Array, transposed: Array | None, needed: Array, tap: Array
+) -> Array:
+    if transposed is None:
+        return _if_needed(needed, jnp.matmul, hidden, kernel)
+    return _if_needed(needed, product.times_transposed, hidden, transposed)
+
+
+def _project_forward(*arguments: Any) -> tuple[Array, tuple[Array, Array]]:
+    _, kernel, _, needed, _ = arguments
+    return _project(*arguments), (kernel, needed)
+
+
+def _project_backward(saved: tuple[Array, Array], d_product: Array) -> tuple[Array | None, ...]:
+    kernel, needed = saved
+    d_hidden = _if_needed(needed, product.times_transposed, d_product, kernel)
+    return d_hidden, None, None, None, d_product
+
+
+_project.defvjp(_project_forward, _project_backward)
+
+
+def _if_needed(needed: Array, multiply: Callable[..., Array], x: Array, kernel: Array) -> Array:
+    """A CPU skips a large product that nothing depends on. An accelerator would wait to decide."""
+    if not product.on_cpu() or kernel.size < product.LARGE_KERNEL:
+        return multiply(x, kernel)
+    zeros = jnp.zeros_like(jax.eval_shape(multiply, x, kernel))
+    return jax.lax.cond(needed, multiply, lambda *_: zeros, x, kernel)

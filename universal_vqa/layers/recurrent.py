@@ -10,6 +10,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from universal_vqa.layers.linear import GlorotLinear, Linear, glorot_bound, uniform
+from universal_vqa.layers.product import look_up, on_cpu
 from universal_vqa.layers.recurrence import Cell, State, recur
 
 
@@ -46,9 +47,8 @@ class Recurrent(nnx.Module):
         """Reads `table[tokens]`. A small vocabulary is projected first, once for each word."""
         if len(table) >= tokens.size or len(table) >= table.shape[1]:
             return self(table[tokens], mask=mask)
-        orders = self._in_order(jax.nn.one_hot(tokens, len(table), dtype=table.dtype))
-        gates = [x @ linear(table) for linear, x in zip(self.from_input, orders, strict=True)]
-        return self._run(gates, mask)
+        directions = zip(self.from_input, self._in_order(tokens), strict=True)
+        return self._run([look_up(linear(table), order) for linear, order in directions], mask)
 
     def _in_order(self, x: Array) -> list[Array]:
         """Time first, in the order in which each direction meets the steps."""
@@ -58,10 +58,10 @@ class Recurrent(nnx.Module):
     def _run(self, gates: list[Float[Array, "T B G"]], mask: Bool[Array, "B T"]) -> Reading:
         run = functools.partial(recur, self.cell)
         directions = [
-            (x, *own, keep)
+            (x, *(weights.astype(x.dtype) for weights in own), keep)
             for x, own, keep in zip(gates, self.state_weights(), self._in_order(mask), strict=True)
         ]
-        if jax.default_backend() == "cpu":
+        if on_cpu():
             hidden = [run(*direction) for direction in directions]
         else:  # one batched loop halves the kernel launches
             hidden = list(jax.vmap(run)(*map(jnp.stack, zip(*directions, strict=True))))
