@@ -1,0 +1,256 @@
+"""T5 (Raffel et al. 2020), with the gated layers and separate output matrix of flan-T5.
+
+Axes: B sentences, S source tokens, T target tokens, D width, H heads, K a head's width, V words.
+"""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from universal_vqa.layers.mode import Mode, widen
+from universal_vqa.layers.product import multiply
+
+PADDING, END = 0, 1  # the decoder also starts from PADDING
+HIDDEN = -1e9  # added to the attention score of a token that must not be seen
+ACTIVATIONS = {
+    "relu": jax.nn.relu,
+    "gelu": functools.partial(jax.nn.gelu, approximate=False),
+    "gelu_new": jax.nn.gelu,
+    "silu": jax.nn.silu,
+}
+
+States = Float[Array, "B T D"]
+Bias = Float[Array, "#B #H #T S"]
+
+
+@dataclasses.dataclass(frozen=True)
+class T5Settings:
+    """The defaults are t5-small's."""
+
+    words: int = 32128
+    width: int = 512
+    heads: int = 8
+    head_width: int = 64
+    hidden: int = 2048
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    activation: str = "relu"
+    gated: bool = False
+    tied: bool = True  # the word table is also the output matrix
+    scaled: bool = True  # the decoder's output is divided by the root of its width
+    distance_buckets: int = 32
+    max_distance: int = 128
+    epsilon: float = 1e-6
+    dropout: float = 0.1
+
+
+class Memory(NamedTuple):
+    """What attention looks at."""
+
+    keys: Float[Array, "B H S K"]
+    values: Float[Array, "B H S K"]
+
+
+class Source(NamedTuple):
+    """An encoded sentence, as the decoder reads it."""
+
+    memories: list[Memory]  # one for each layer
+    bias: Bias
+
+
+class T5(nnx.Module):
+    def __init__(self, settings: T5Settings, *, rngs: nnx.Rngs):
+        self.settings = settings
+        self.words = _normal(rngs, (settings.words, settings.width), 1.0)
+        self.encoder = Stack(settings, settings.encoder_layers, decodes=False, rngs=rngs)
+        self.decoder = Stack(settings, settings.decoder_layers, decodes=True, rngs=rngs)
+        self.output = None if settings.tied else Dense(settings.width, settings.words, rngs=rngs)
+
+    def __call__(
+        self, source: Int[Array, "B S"], target: Int[Array, "B T"], mode: Mode
+    ) -> Float[Array, "B T V"]:
+        """The logits of each target token, given those before it."""
+        previous = jnp.pad(target[:, :-1], ((0, 0), (1, 0)), constant_values=PADDING)
+        past = self.empty_past(*target.shape, mode)
+        return self.decode(previous, 0, past, self.read(source, mode), mode)[0]
+
+    def encode(self, tokens: Int[Array, "B S"], mode: Mode) -> Float[Array, "B S D"]:
+        x = self._embed(tokens, mode)
+        bias = self.encoder.position_bias(tokens.shape[1]) + _padding_bias(tokens)
+        for layer in self.encoder.layers:
+            x, _ = layer.attention(x, bias, mode)
+            x = layer.feed_forward(x, mode)
+        return mode.dropout(self.encoder.norm(x, mode), self.settings.dropout)
+
+    def read(self, tokens: Int[Array, "B S"], mode: Mode) -> Source:
+        encoded = self.encode(tokens, mode)
+        memories = [layer.source_attention.memory(encoded) for layer in self.decoder.layers]
+        return Source(memories, _padding_bias(tokens))
+
+    def empty_past(self, sentences: int, length: int, mode: Mode) -> list[Memory]:
+        shape = sentences, self.settings.heads, length, self.settings.head_width
+        return [Memory(*[jnp.zeros(shape, mode.dtype)] * 2) for _ in self.decoder.layers]
+
+    def decode(
+        self,
+        tokens: Int[Array, "B T"],
+        start: Int[Array, ""] | int,
+        past: list[Memory],
+        source: Source,
+        mode: Mode,
+    ) -> tuple[Float[Array, "B T V"], list[Memory]]:
+        """Reads `tokens` from position `start` on, and returns `past` with them written in."""
+        x, written = self._embed(tokens, mode), []
+        every_bias = self.decoder.position_bias(past[0].keys.shape[2])
+        bias = jax.lax.dynamic_slice_in_dim(every_bias, start, tokens.shape[1], axis=2)
+        for layer, own, encoded in zip(self.decoder.layers, past, source.memories, strict=True):
+            x, own = layer.attention(x, bias, mode, own, start)
+            x = layer.source_attention(x, encoded, source.bias, mode)
+            x = layer.feed_forward(x, mode)
+            written.append(own)
+        x = mode.dropout(self.decoder.norm(x, mode), self.settings.dropout)
+        if self.settings.scaled:
+            x *= self.settings.width**-0.5
+        return widen(self.output(x) if self.output else _product(x, self.words[...].T)), written
+
+    def _embed(self, tokens: Int[Array, "B T"], mode: Mode) -> States:
+        return mode.dropout(self.words[...][tokens], self.settings.dropout)
+
+
+class Stack(nnx.Module):
+    def __init__(self, settings: T5Settings, depth: int, *, decodes: bool, rngs: nnx.Rngs):
+        self.settings, self.decodes = settings, decodes
+        shape = settings.distance_buckets, settings.heads
+        self.distances = _normal(rngs, shape, settings.width**-0.5)
+        self.layers = nnx.List(Layer(settings, decodes, rngs=rngs) for _ in range(depth))
+        self.norm = RmsNorm(settings)
+
+    def position_bias(self, length: int) -> Float[Array, "1 H T T"]:
+        """One learned score for each head and bucket of distance, which all layers share."""
+        ahead = np.arange(length) - np.arange(length)[:, None]
+        buckets, reach = self.settings.distance_buckets, self.settings.max_distance
+        if self.decodes:
+            bucket = distance_bucket(np.maximum(-ahead, 0), buckets, reach)
+        else:
+            bucket = distance_bucket(abs(ahead), buckets // 2, reach) + buckets // 2 * (ahead > 0)
+        bias = self.distances[...][bucket].transpose(2, 0, 1)[None]
+        return jnp.where(self.decodes & (ahead > 0), HIDDEN, bias)
+
+
+def distance_bucket(
+    distance: Int[np.ndarray, "..."], buckets: int, reach: int
+) -> Int[np.ndarray, "..."]:
+    """Half of the buckets hold one distance each, and the rest widen up to `reach`."""
+    exact = buckets // 2
+    share = np.log2(np.maximum(distance, exact) / exact) / np.log2(reach / exact)
+    far = np.minimum(exact + (share * (buckets - exact)).astype(int), buckets - 1)
+    return np.where(distance < exact, distance, far)
+
+
+class Layer(nnx.Module):
+    """Each part adds to its input. That sum stays in float32, since T5's grows very large."""
+
+    def __init__(self, settings: T5Settings, decodes: bool, *, rngs: nnx.Rngs):
+        self.attention = SelfAttention(settings, rngs=rngs)
+        if decodes:
+            self.source_attention = SourceAttention(settings, rngs=rngs)
+        self.feed_forward = FeedForward(settings, rngs=rngs)
+
+
+class Attention(nnx.Module):
+    def __init__(self, settings: T5Settings, *, rngs: nnx.Rngs):
+        self.heads, self.dropout = settings.heads, settings.dropout
+        width, inner = settings.width, settings.heads * settings.head_width
+        self.norm = RmsNorm(settings)
+        # T5 has the usual 1/sqrt(K) in the initial queries, and not in the scores.
+        self.query = Dense(width, inner, gain=settings.head_width**-0.5, rngs=rngs)
+        self.key, self.value = Dense(width, inner, rngs=rngs), Dense(width, inner, rngs=rngs)
+        self.output = Dense(inner, width, rngs=rngs)
+
+    def memory(self, x: Float[Array, "B S D"]) -> Memory:
+        return Memory(self._by_head(self.key(x)), self._by_head(self.value(x)))
+
+    def attend(self, x: States, memory: Memory, bias: Bias, mode: Mode) -> States:
+        scores = jnp.einsum("bhtk,bhsk->bhts", self._by_head(self.query(x)), memory.keys)
+        weights = mode.dropout(jax.nn.softmax(widen(scores) + bias), self.dropout)
+        found = jnp.einsum("bhts,bhsk->bthk", weights.astype(x.dtype), memory.values)
+        return mode.dropout(self.output(found.reshape(*x.shape[:2], -1)), self.dropout)
+
+    def _by_head(self, x: Float[Array, "B T H*K"]) -> Float[Array, "B H T K"]:
+        return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
+
+
+class SelfAttention(Attention):
+    def __call__(
+        self,
+        x: States,
+        bias: Bias,
+        mode: Mode,
+        past: Memory | None = None,
+        start: Int[Array, ""] | int = 0,
+    ) -> tuple[States, Memory]:
+        normed = self.norm(x, mode)
+        memory = self.memory(normed)
+        if past is not None:
+            write = functools.partial(
+                jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=2
+            )
+            memory = jax.tree.map(write, past, memory)
+        return x + self.attend(normed, memory, bias, mode), memory
+
+
+class SourceAttention(Attention):
+    def __call__(self, x: States, memory: Memory, bias: Bias, mode: Mode) -> States:
+        return x + self.attend(self.norm(x, mode), memory, bias, mode)
+
+
+class FeedForward(nnx.Module):
+    def __init__(self, settings: T5Settings, *, rngs: nnx.Rngs):
+        self.settings, self.norm = settings, RmsNorm(settings)
+        self.up = Dense(settings.width, settings.hidden, rngs=rngs)
+        self.gated = Dense(settings.width, settings.hidden, rngs=rngs) if settings.gated else None
+        self.down = Dense(settings.hidden, settings.width, rngs=rngs)
+
+    def __call__(self, x: States, mode: Mode) -> States:
+        normed, rate = self.norm(x, mode), self.settings.dropout
+        hidden = ACTIVATIONS[self.settings.activation](self.up(normed))  # type: ignore[operator]
+        if self.gated:
+            hidden *= self.gated(normed)
+        return x + mode.dropout(self.down(mode.dropout(hidden, rate)), rate)
+
+
+class RmsNorm(nnx.Module):
+    def __init__(self, settings: T5Settings):
+        self.scale, self.epsilon = nnx.Param(jnp.ones(settings.width)), settings.epsilon
+
+    def __call__(self, x: States, mode: Mode) -> States:
+        unit = x * jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + self.epsilon)
+        return (unit * self.scale[...]).astype(mode.dtype)
+
+
+class Dense(nnx.Module):
+    """T5 has no biases."""
+
+    def __init__(self, inputs: int, outputs: int, gain: float = 1.0, *, rngs: nnx.Rngs):
+        self.kernel = _normal(rngs, (inputs, outputs), gain * inputs**-0.5)
+
+    def __call__(self, x: Float[Array, "B T I"]) -> Float[Array, "B T O"]:
+        return _product(x, self.kernel[...])
+
+
+def _product(x: Float[Array, "B T I"], kernel: Float[Array, "I O"]) -> Float[Array, "B T O"]:
+    return multiply(x.reshape(-1, x.shape[-1]), kernel.astype(x.dtype)).reshape(*x.shape[:2], -1)
+
+
+def _padding_bias(tokens: Int[Array, "B S"]) -> Float[Array, "B 1 1 S"]:
+    return jnp.where(tokens == PADDING, HIDDEN, 0.0)[:, None, None]
+
+
+def _normal(rngs: nnx.Rngs, shape: tuple[int, int], deviation: float) -> nnx.Param:
+    return nnx.Param(deviation * jax.random.normal(rngs.params(), shape, jnp.float32))
