@@ -4,6 +4,7 @@ import contextlib
 import json
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from typing import Any
 import filelock
 
 from universal_vqa.errors import UserError
+
+CHECKSUMS = "checksums.json"
 
 
 @contextlib.contextmanager
@@ -47,6 +50,27 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise UserError(f"{path} is not valid JSON: {error}") from error
+
+
+def write_checksums(folder: Path) -> None:
+    files = filter(Path.is_file, folder.rglob("*"))
+    write_json(folder / CHECKSUMS, {str(file.relative_to(folder)): _crc(file) for file in files})
+
+
+def check_checksums(folder: Path) -> None:
+    """A folder without any passes."""
+    if (folder / CHECKSUMS).exists():
+        for name, expected in read_json(folder / CHECKSUMS).items():
+            if _crc(folder / name) != expected:
+                raise UserError(f"{folder.name}/{name} has changed since it was written")
+
+
+def _crc(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as file:
+        while piece := file.read(1 << 20):
+            crc = zlib.crc32(piece, crc)
+    return crc
 
 
 class NewerFormatError(UserError):

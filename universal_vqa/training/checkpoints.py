@@ -4,10 +4,12 @@ checkpoints/last/STEP/   card, weights, progress, optimizer: all that resuming n
 checkpoints/best/STEP/   card, weights, progress
 """
 
+import contextlib
 import dataclasses
 import shutil
 import sys
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,13 @@ import jax
 import orbax.checkpoint as ocp
 
 from universal_vqa.errors import UserError
-from universal_vqa.files import NewerFormatError, check_format, read_json
+from universal_vqa.files import (
+    NewerFormatError,
+    check_checksums,
+    check_format,
+    read_json,
+    write_checksums,
+)
 from universal_vqa.training import runtime
 from universal_vqa.training.step import State
 from universal_vqa.training.weights import Weights
@@ -35,63 +43,80 @@ class Progress:
 
 
 class Checkpoints:
-    def __init__(self, workdir: Path, card: Card):
-        self._folder, self._card = workdir.resolve() / "checkpoints", {"format": FORMAT} | card
-        self._last = self._manager("last", max_to_keep=2)
-        # A resumed run can meet a best checkpoint from its future, so these go by score.
-        self._best = self._manager("best", max_to_keep=2, best_fn=lambda scores: scores["rank"])
+    """Keeps two of each kind. Orbax writes one under a longer name, and renames it once whole."""
 
-    def _manager(self, name: str, **keeping: Any) -> ocp.CheckpointManager:
-        options = ocp.CheckpointManagerOptions(cleanup_tmp_directories=True, **keeping)
-        return ocp.CheckpointManager(self._folder / name, options=options)
+    def __init__(self, workdir: Path, card: Card):
+        self._workdir, self._card = workdir.resolve(), {"format": FORMAT} | card
+        # A `CheckpointManager` would refuse to open a folder with one damaged checkpoint in it.
+        options = ocp.options.AsyncOptions(post_finalization_callback=self._before_renaming)
+        self._writer = ocp.AsyncCheckpointer(
+            ocp.CompositeCheckpointHandler(), async_options=options
+        )
+        with runtime.first_process_first():
+            for unfinished in self._unfinished():
+                shutil.rmtree(unfinished)
 
     def __enter__(self) -> "Checkpoints":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._best.close()
-        self._last.close()
+        with self._writing():
+            self._writer.close()
 
     def save_last(self, state: State, progress: Progress) -> None:
-        """Returns once the arrays are copied; a thread writes them."""
-        self._best.wait_until_finished()  # `progress` may count on it
-        if progress.step not in self._last.all_steps():
-            optimizer = ocp.args.StandardSave(_by_path((state.moments, state.gauges)))
-            self._save(self._last, state.weights, progress, {}, optimizer=optimizer)
+        optimizer = ocp.args.StandardSave(_by_path((state.moments, state.gauges)))
+        self._save("last", state.weights, progress, optimizer=optimizer)
 
     def save_best(self, weights: Weights, progress: Progress) -> None:
-        if progress.step in self._best.all_steps():
-            self._best.delete(progress.step)
-        self._save(self._best, weights, progress, {"rank": _rank(progress)})
+        self._save("best", weights, progress)
 
-    def _save(
-        self, manager: Any, weights: Weights, progress: Progress, metrics: Any, **more: Any
-    ) -> None:
+    def resume(self, like: State) -> tuple[State, Progress] | None:
+        """The newest state that is whole, placed as `like` says."""
+
+        def restore(path: Path) -> tuple[State, Progress]:
+            read_card(path)
+            moments, gauges = _restore(path / "optimizer", (like.moments, like.gauges))
+            return State(read_weights(path, like.weights), moments, gauges), _read_progress(path)
+
+        if not (candidates := saved_steps(self._workdir, "last")):
+            return None
+        path, restored = first_whole(candidates, restore)
+        with runtime.first_process_first():
+            for damaged in candidates[: candidates.index(path)]:
+                shutil.rmtree(damaged, ignore_errors=True)
+        return restored
+
+    def _save(self, which: str, weights: Weights, progress: Progress, **more: Any) -> None:
+        """Returns once the save before is whole and the arrays are copied; a thread writes them."""
         items = ocp.args.Composite(
             card=ocp.args.JsonSave(self._card),
             progress=ocp.args.JsonSave(dataclasses.asdict(progress)),
             weights=ocp.args.StandardSave(_by_path(weights)),
             **more,
         )
-        manager.save(progress.step, args=items, metrics=metrics or None, force=True)
+        path = self._workdir / "checkpoints" / which / str(progress.step)
+        with self._writing():
+            self._writer.save(path, args=items, force=True)
 
-    def resume(self, like: State) -> tuple[State, Progress] | None:
-        """The newest state that is whole, placed as `like` says."""
+    def _before_renaming(self) -> None:
+        (new,) = self._unfinished()
+        for item in filter(Path.is_dir, new.iterdir()):
+            write_checksums(item)
+        for old in saved_steps(self._workdir, new.parent.name)[1:]:
+            shutil.rmtree(old.rename(old.with_suffix(".old")))
 
-        def restore(path: Path) -> tuple[State, Progress]:
-            moments, gauges = _restore(path / "optimizer", (like.moments, like.gauges))
-            state = State(_restore(path / "weights", like.weights), moments, gauges)
-            return state, _read_progress(path)
+    def _unfinished(self) -> list[Path]:
+        return list(self._workdir.glob("checkpoints/*/[0-9]*.*"))
 
-        candidates = saved_steps(self._folder.parent, "last")
-        if not candidates:
-            return None
-        path, restored = first_whole(candidates, restore)
-        with runtime.first_process_first():
-            for damaged in candidates[: candidates.index(path)]:
-                shutil.rmtree(damaged, ignore_errors=True)
-        self._last.reload()
-        return restored
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:  # TensorStore raises the second
+            raise UserError(
+                f"Could not save a checkpoint in {self._workdir} ({_cause(error)}). Is the disk "
+                "full? Earlier checkpoints are intact, and the same command resumes the run."
+            ) from error
 
 
 def saved_steps(workdir: Path, which: str) -> list[Path]:
@@ -99,7 +124,7 @@ def saved_steps(workdir: Path, which: str) -> list[Path]:
     folder = workdir.resolve() / "checkpoints" / which
     paths = [path for path in folder.glob("*") if path.name.isdigit()]
     paths.sort(key=lambda path: -int(path.name))
-    if which == "best" and len(paths) > 1:
+    if which == "best" and len(paths) > 1:  # by score: a resumed run can meet one from its future
 
         def rank(path: Path) -> float:
             try:
@@ -118,7 +143,7 @@ def first_whole(candidates: list[Path], read: Callable[[Path], Any]) -> tuple[Pa
         except NewerFormatError:
             raise
         except Exception as error:  # Orbax and TensorStore raise many kinds
-            cause = f"{type(error).__name__}: {str(error)[:200]}"
+            cause = _cause(error)
             if path == candidates[-1]:
                 raise UserError(
                     f"No checkpoint in {path.parent} can be read ({cause}). Restore the folder "
@@ -131,6 +156,7 @@ def first_whole(candidates: list[Path], read: Callable[[Path], Any]) -> tuple[Pa
 def read_card(path: Path) -> Card:
     card = read_json(path / "card" / "metadata")
     check_format(card["format"], FORMAT, path)
+    check_checksums(path / "card")
     return card
 
 
@@ -139,7 +165,12 @@ def read_weights(path: Path, like: Weights) -> Weights:
 
 
 def _read_progress(path: Path) -> Progress:
+    check_checksums(path / "progress")
     return Progress(**read_json(path / "progress" / "metadata"))
+
+
+def _cause(error: Exception) -> str:
+    return textwrap.shorten(str(error) or type(error).__name__, 300)
 
 
 def _rank(progress: Progress) -> float:
@@ -153,6 +184,7 @@ def _by_path(tree: Any) -> dict[str, Any]:
 
 
 def _restore(path: Path, like: Any) -> Any:
+    check_checksums(path)  # Orbax would take a flipped bit for a weight
     wanted = _by_path(like)
     with ocp.StandardCheckpointer() as checkpointer:
         stored = checkpointer.restore(path, wanted)

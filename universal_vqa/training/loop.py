@@ -85,6 +85,7 @@ class Loop:
                 monitor.log(gauges)
             if ends_epoch:
                 state = self._end_epoch(state, gauges, progress, checkpoints, monitor)
+                request = interruptions.poll(in_step=True)  # validating takes a while
             if saves:
                 checkpoints.save_last(state, progress)
                 interruptions.saved()

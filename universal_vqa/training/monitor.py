@@ -4,8 +4,11 @@ import contextlib
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.summary import scalar
 from tqdm import tqdm
 
 from universal_vqa.training import runtime
@@ -17,8 +20,10 @@ BAR = "{percentage:3.0f}%|{bar}| step {n_fmt}/{total_fmt}, {remaining} left{post
 class Monitor:
     def __init__(self, workdir: Path, step: int, total: int, batch_size: int, unit: str):
         first = runtime.is_first_process()
-        # TensorBoard drops events from beyond `purge_step`, which a killed run may have left.
-        self._events = SummaryWriter(str(workdir), purge_step=step + 1, write_to_disk=first)
+        # `SummaryWriter` would wait for ever once a full disk had ended its thread.
+        self._events = EventsWriter(str(workdir / "events")) if first else None
+        # TensorBoard drops the events from that step on, which a killed run may have left.
+        self._record(step + 1, session_log=SessionLog(status=SessionLog.START))
         self._bar = tqdm(total=total, initial=step, bar_format=BAR, disable=None if first else True)
         self._batch_size, self._unit, self._summary = batch_size, unit, ""
         self.begin_epoch(step, {})
@@ -28,7 +33,8 @@ class Monitor:
 
     def __exit__(self, *_: object) -> None:
         self._bar.close()
-        self._events.close()
+        if self._events:
+            self._events.close()
 
     def begin_epoch(self, step: int, tallies: dict) -> None:
         self._step, self._tallies = step, tallies
@@ -51,7 +57,7 @@ class Monitor:
         values[f"{self._unit}_per_s"] = speed = (step - self._step) * self._batch_size / seconds
         values["input_wait"] = self._waited / seconds
         for name, value in values.items():
-            self._events.add_scalar(f"train/{name}", value, step)
+            self._record(step, summary=scalar(f"train/{name}", value))
         self._summary = f"{speed:,.0f} {self._unit}/s, {values['input_wait']:.0%} waiting for input"
         self._bar.set_postfix_str(f"loss {values['loss']:.4f}, {self._summary}", refresh=False)
         self._bar.update(step - self._step)
@@ -60,8 +66,12 @@ class Monitor:
     def end_epoch(self, epoch: int, loss: float, score: float | None) -> None:
         line = f"epoch {epoch}: loss {loss:.4f}"
         if score is not None:
-            self._events.add_scalar("held_out/score", score, self._step)
+            self._record(self._step, summary=scalar("held_out/score", score))
             line += f", held-out score {score:.2f}"
-        self._events.flush()
         with tqdm.external_write_mode():
             print(f"{line} ({self._summary})", flush=True)
+
+    def _record(self, step: int, **content: Any) -> None:
+        if self._events:
+            self._events.write_event(Event(wall_time=time.time(), step=step, **content))
+            self._events.flush()

@@ -18,11 +18,12 @@ FREE_TO_CHANGE = ("runtime.", "eval_splits", "patience")
 
 def check_config(workdir: Path, config: dict[str, Any]) -> None:
     """Refuses to continue a run under other settings, or to write into a stranger's folder."""
-    if not (workdir / "config.json").exists():
-        if any(not path.name.startswith(".") for path in workdir.glob("*")):
+    names = {path.name for path in workdir.glob("*")}
+    if "config.json" not in names:
+        if any(not name.startswith(".") for name in names):
             raise UserError(f"{workdir} is not empty and is not a run. Choose another --workdir.")
         return
-    if not (workdir / "checkpoints").is_dir() and not (workdir / ".lock").exists():
+    if not names & {"checkpoints", ".lock"}:
         raise UserError(f"{workdir} has a config.json but is not a run. Choose another --workdir.")
     if not saved_steps(workdir, "last") and not saved_steps(workdir, "best"):
         return  # an attempt that saved nothing

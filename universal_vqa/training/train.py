@@ -1,9 +1,9 @@
 """Training from a config: what `python -m universal_vqa.main` and the notebooks call."""
 
-import contextlib
 import pkgutil
 from pathlib import Path
 
+import jax
 from ml_collections import ConfigDict
 
 from universal_vqa.config import as_json
@@ -32,12 +32,14 @@ def create_task(config: ConfigDict, data_dir: Path | None = None) -> Task:
 
 def train(config: ConfigDict, workdir: Path, data_dir: Path | None = None) -> None:
     """Trains, or resumes the run in `workdir`, then lets the task report."""
-    run_folder.check_config(workdir, as_json(config))
+    run_folder.check_config(workdir, as_json(config))  # before the wait for the data
     task = create_task(config, data_dir)
     card = {"config": as_json(config), "data_dir": str(task.root)} | task.card
     loop = Loop(task)
     first = runtime.is_first_process()
-    with sole_writer(workdir) if first else contextlib.nullcontext():
+    # Every process takes a lock, so that all those of a second job are refused.
+    with sole_writer(workdir, ".lock" if first else f".lock-{jax.process_index()}"):
+        run_folder.check_config(workdir, card["config"])  # another job may have come and gone
         run_folder.check_data(workdir, card)
         if first:
             write_json(workdir / "config.json", card["config"])
