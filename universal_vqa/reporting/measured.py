@@ -1,0 +1,98 @@
+"""The tables of our own scores."""
+
+import statistics
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from universal_vqa.reporting.runs import Entry, Evaluation, Scores
+from universal_vqa.reporting.table import Cell, Heading, Table
+from universal_vqa.reporting.variants import Variant
+
+# The order of Table 2 in "Answer Them All!". Other datasets follow by name.
+DATASETS = ("vqa1", "vqa2", "tdiuc", "cvqa", "vqacp2", "gqa", "clevr", "clevr_humans", "cogent")
+MEAN: Heading = ("Mean", "of all these evaluations")
+
+Cells = dict[tuple[Heading, Heading], Cell]
+
+
+def evaluations(variants: Iterable[Variant]) -> list[Evaluation]:
+    found = {evaluation for v in variants for run in v.runs for evaluation in run.entries}
+    places = {name: place for place, name in enumerate(DATASETS)}
+    return sorted(found, key=lambda e: (places.get(e.dataset, len(places)), e))
+
+
+def mean_over(variant: Variant, chosen: Sequence[Evaluation]) -> Cell | None:
+    """Of each seed that has all of those evaluations."""
+    columns = [variant.entries(evaluation) for evaluation in chosen]
+    seeds = [seed for seed in columns[0] if all(seed in column for column in columns)]
+    means = [statistics.fmean(column[seed].score for column in columns) for seed in seeds]
+    marks = (column[seed].marks for column in columns for seed in seeds)
+    return Cell.over_seeds(means, marks) if seeds else None
+
+
+def overview(title: str, variants: Sequence[Variant], notes: Sequence[str]) -> Table:
+    """Every variant on every evaluation: Table 2, or the table of an ablation."""
+    scored = evaluations(variants)
+    columns = {evaluation.heading: [evaluation] for evaluation in scored}
+    columns |= {MEAN: scored} if len(scored) > 1 else {}
+    cells: Cells = {
+        ((variant.label,), heading): cell
+        for heading, chosen in columns.items()
+        for variant in variants
+        if (cell := mean_over(variant, chosen))
+    }
+    rows = [(v.label,) for v in variants if any(run.entries for run in v.runs)]
+    shown = list(dict.fromkeys(column for _, column in cells))
+    return Table(title, "In percent.", rows, shown, cells, notes).upright()
+
+
+def by_type(variants: Sequence[Variant], evaluation: Evaluation) -> Table | None:
+    """With the metric's other measures, and beside the blind guess."""
+    cells = _cells(variants, evaluation, _by_type)
+    if len({column for _, column in cells}) == 1:
+        return None
+    for variant in variants:
+        for entry in variant.entries(evaluation).values():
+            if entry.guess and not entry.skipped:
+                row = (f"Blind guess by {entry.guess.by.replace('_', ' ')}",)
+                for name, score in _by_type(entry.guess).items():
+                    cells[row, name] = Cell.over_seeds([score])._replace(seeds=None)
+    return _table("By question type", evaluation, cells)
+
+
+def controls(variants: Sequence[Variant], evaluation: Evaluation) -> Table:
+    """What a zero-shot score must beat to show that the model looks at the picture."""
+    return _table("Zero-shot controls", evaluation, _cells(variants, evaluation, _controls))
+
+
+def _by_type(scores: Scores) -> dict[Heading, float]:
+    types = scores.by_type | scores.breakdowns.get("query_type", {})
+    overall = {("All", scores.metric.replace("_", " ")): scores.score}
+    measures = {("All", name.replace("_", " ")): value for name, value in scores.measures.items()}
+    return overall | {(name,): score for name, score in types.items()} | measures
+
+
+def _controls(entry: Entry) -> dict[Heading, float]:
+    names = ("exact_match", "shuffled_images", "always_yes")
+    found = {(name.replace("_", " "),): getattr(entry.zero_shot, name) for name in names}
+    return {("score",): entry.score} | {k: v for k, v in found.items() if v is not None}
+
+
+def _cells(
+    variants: Sequence[Variant],
+    evaluation: Evaluation,
+    read: Callable[[Entry], Mapping[Heading, float]],
+) -> Cells:
+    cells: Cells = {}
+    for variant in variants:
+        entries = variant.entries(evaluation).values()
+        seeds = [read(entry) for entry in entries]
+        for name in dict.fromkeys(name for seed in seeds for name in seed):
+            scores = [seed[name] for seed in seeds if name in seed]
+            cells[(variant.label,), name] = Cell.over_seeds(scores, (e.marks for e in entries))
+    return cells
+
+
+def _table(title: str, evaluation: Evaluation, cells: Cells) -> Table:
+    rows, columns = (list(dict.fromkeys(side)) for side in zip(*cells, strict=True))
+    name, *facts = evaluation.heading
+    return Table(f"{title}: {name}", "; ".join(facts) + ".", rows, columns, cells).upright()

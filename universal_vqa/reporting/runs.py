@@ -1,0 +1,180 @@
+"""Finding runs, and reading what they recorded."""
+
+import dataclasses
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from universal_vqa.config import flatten
+from universal_vqa.errors import UserError
+from universal_vqa.files import read_json
+from universal_vqa.training.checkpoints import read_card, saved_steps
+from universal_vqa.training.run_folder import read_results
+
+MODEL_NAMES = {  # in the papers' order
+    "updn": "UpDn",
+    "qcg": "QCG",
+    "ban": "BAN",
+    "mac": "MAC",
+    "rn": "RN",
+    "ramen": "RAMEN",
+    "encoder": "Encoder",
+}
+MARKS = {
+    "†": "trained on this split",
+    "‡": "questions without features were left out",
+    "§": "trained on captions of some of these images",
+}
+
+
+class Evaluation(NamedTuple):
+    """What scores must share to stand in one column."""
+
+    dataset: str
+    split: str
+    features: str
+    metric: str
+    size: int
+    generated: bool
+    trained_on: tuple[str, ...]
+    zero_shot: bool
+
+    @property
+    def heading(self) -> tuple[str, ...]:
+        facts = [f"{self.dataset}/{self.split}", *["generated data"] * self.generated]
+        facts += [name_features(self.features), f"{self.metric.replace('_', ' ')}, n={self.size:,}"]
+        if self.trained_on != (self.dataset,):
+            origin = "zero-shot from" if self.zero_shot else "trained on"
+            facts.append(f"{origin} {' + '.join(self.trained_on)}")
+        return tuple(facts)
+
+
+class Scores(msgspec.Struct, kw_only=True):
+    metric: str
+    score: float
+    by_type: dict[str, float] = {}
+    breakdowns: dict[str, dict[str, float]] = {}
+    measures: dict[str, float] = {}
+
+
+class Guess(Scores):
+    by: str
+
+
+class ZeroShot(msgspec.Struct):
+    exact_match: float | None = None
+    shuffled_images: float | None = None
+    always_yes: float | None = None
+    captioned_images: int = 0
+
+
+class Entry(Scores):
+    """An entry of `results.json`."""
+
+    dataset: str
+    split: str
+    features: str
+    count: int
+    step: int
+    train_splits: list[str]
+    kind: str = ""
+    generated: bool = False
+    trained_on_split: bool = False
+    overlap: int = 0
+    skipped: int = 0
+    truncated: int = 0
+    guess: Guess | None = None
+    zero_shot: ZeroShot | None = None
+
+    @property
+    def evaluation(self) -> Evaluation:
+        scored = self.dataset, self.split, self.features, self.metric, self.count + self.skipped
+        origin = _datasets(self.train_splits), self.zero_shot is not None
+        return Evaluation(*scored, self.generated, *origin)
+
+    @property
+    def marks(self) -> str:
+        captioned = self.zero_shot and self.zero_shot.captioned_images
+        holds = (self.trained_on_split, self.skipped, captioned)
+        return "".join(mark for mark, held in zip(MARKS, holds, strict=True) if held)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Run:
+    folder: Path
+    config: dict[str, Any]  # by dotted key
+    entries: dict[Evaluation, Entry]
+    trained_on: tuple[str, ...]  # datasets, under the names that their scores have
+    features: str
+
+    @property
+    def answers_questions(self) -> bool:
+        return self.config.get("model") is not None
+
+    @property
+    def model(self) -> str:
+        """For a network that answers nothing, its task."""
+        name = self.config.get("model") or self.config["task"].rpartition(":")[2]
+        return MODEL_NAMES.get(name, name)
+
+    @property
+    def seed(self) -> int:
+        return self.config["seed"]
+
+
+def name_features(kind: str) -> str:
+    return {"scene": "scene features (oracle)", "pixels": "pixels"}.get(kind, f"{kind} features")
+
+
+def find_runs(paths: Sequence[Path]) -> list[Run]:
+    """Each path is a run, or a folder with runs at any depth. No run is listed twice."""
+    found = {Path(path): list(_run_folders(Path(path), set())) for path in paths}
+    for path in (path for path, folders in found.items() if not folders):
+        if not path.exists() or not any(found.values()):
+            raise UserError(f"{path} is not a run and holds none. Give a training run's --workdir.")
+        print(f"Passing over {path}, which holds no run.", file=sys.stderr)  # as `runs/*` gives
+    unique = {folder.resolve(): folder for folders in found.values() for folder in folders}
+    return [read_run(folder) for folder in unique.values()]
+
+
+def read_run(folder: Path) -> Run:
+    try:
+        entries = msgspec.convert(read_results(folder), list[Entry])
+    except msgspec.ValidationError as error:
+        raise UserError(
+            f"{folder / 'results.json'} is not a list of results: {error}. Delete it, and score "
+            "the run again with `uvqa eval`."
+        ) from error
+    if entries:
+        splits, features = entries[0].train_splits, entries[0].features
+    else:  # it is unfinished, or its split has no answers
+        card = next(map(read_card, saved_steps(folder, "last")), {})
+        splits = card.get("train_splits", [])
+        features = card["answerer"]["extractor"]["kind"] if "answerer" in card else ""
+    # The latest of several checkpoints' scores counts: the highest would choose on this split.
+    latest = {entry.evaluation: entry for entry in entries}
+    return Run(folder, read_config(folder), latest, _datasets(splits), features)
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """Empty for a folder that is not a run."""
+    config = read_json(folder / "config.json") if (folder / "config.json").is_file() else None
+    return flatten(config) if isinstance(config, dict) and {"task", "seed"} <= set(config) else {}
+
+
+def _run_folders(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    if not folder.is_dir() or folder.resolve() in visited:
+        return
+    visited.add(folder.resolve())
+    if read_config(folder):
+        yield folder
+        return
+    for child in sorted(folder.glob("[!.]*/")):
+        yield from _run_folders(child, visited)
+
+
+def _datasets(splits: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(split.partition("/")[0] for split in splits))
