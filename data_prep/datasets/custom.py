@@ -1,44 +1,31 @@
 """The user's own data: a folder of pictures, and a table of image, question and answers."""
 
-import ast
 import collections
 import dataclasses
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from data_prep.datasets.columns import (
+    check_characters,
+    field_of,
+    has_column,
+    image_of,
+    list_in,
+    spell_answer,
+    split_of,
+    table_in,
+    tidy,
+)
 from data_prep.datasets.picture_folder import PictureFolder, content_of
 from data_prep.datasets.release import Release, text_problem
-from data_prep.datasets.rows import (
-    TABLE_SUFFIXES,
-    MissingHeaderError,
-    Row,
-    read_rows,
-    without_point,
-)
+from data_prep.datasets.rows import MissingHeaderError, Row, read_rows, without_point
 from universal_vqa.data.catalog import Dataset, Protocol
 from universal_vqa.data.question import Question
 from universal_vqa.errors import UserError
 
-# Each field's column names. Of several in one table, those in the earliest group count.
-COLUMNS: dict[str, list[tuple[str, ...]]] = {
-    "image": [
-        ("image", "img", "picture", "photo"),
-        ("image_path", "image_file", "image_filename", "image_name", "file_name", "filename"),
-        ("image_id", "file", "path"),
-    ],
-    "question": [("question",), ("question_text", "questions")],
-    "id": [("question_id", "qid"), ("id",)],
-    "split": [("split",)],
-    "type": [("question_type",), ("type",)],
-}
 ANSWER_COLUMN = re.compile(r"answers?_?\d*")
-SPLIT_NAMES = {
-    **dict.fromkeys(("validation", "valid", "dev"), "val"),
-    **{"training": "train", "testing": "test"},
-}
 VAL_SHARE = 0.1
 
 
@@ -48,7 +35,7 @@ class Custom(Release):
 
     def __init__(self, path: Path, images: Path | None = None):
         super().__init__(path)
-        file = _table_in(path)
+        file = table_in(path)
         self.folder = PictureFolder(images or file.parent)
         try:
             rows = list(read_rows(file, _is_header))
@@ -83,9 +70,7 @@ class Custom(Release):
         return {answer: count / votes[0][1] for answer, count in votes}
 
     def spell(self, answer: str) -> str:
-        """One spelling for what spreadsheets and data frames write in several ways."""
-        answer = _tidy(answer).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-        return {"true": "yes", "false": "no"}.get(answer) or without_point(answer)
+        return spell_answer(answer)
 
     @classmethod
     def pictures(cls, dataset: Dataset, folder: Path) -> dict[str, Path]:
@@ -96,46 +81,23 @@ class Custom(Release):
         return PictureFolder(folder).locate({key for table in tables for key in table.images.names})
 
     def _question(self, row: Row, number: int) -> Question:
-        image, text, family = _field(row, "image"), _field(row, "question"), _field(row, "type")
-        if not image:
-            raise row.error("no image is named. Give its file name in the column `image`.")
-        if problem := text_problem(text := _tidy(text)):
+        image, text, family = image_of(row), field_of(row, "question"), field_of(row, "type")
+        if problem := text_problem(text := tidy(text)):
             raise row.error(f"the question {problem}")
         answers = [answer for answer in map(self.spell, _answers(row)) if answer]
-        if re.search("[\0\ud800-\udfff]", "".join([image, text, family, *answers])):
-            raise row.error("the text has a broken character. Save the file as UTF-8.")
+        check_characters(row, image, text, family, *answers)
         try:
             key = self.folder.key(image)
         except UserError as error:
             raise row.error(str(error)) from None
-        types = {"family": _tidy(family)} if family else {}
-        return Question(without_point(_field(row, "id")) or str(number), key, text, answers, types)
-
-
-def _table_in(path: Path) -> Path:
-    if path.is_file() and path.suffix.lower() in (*TABLE_SUFFIXES, ".txt"):
-        return path
-    tables = [file for file in sorted(path.glob("[!.]*")) if file.suffix.lower() in TABLE_SUFFIXES]
-    if len(tables) != 1:
-        found = f"has {', '.join(t.name for t in tables)}" if tables else "is not and has no table"
-        problem = found if path.exists() else "does not exist"
-        raise UserError(f"{path} {problem}. Give one CSV, JSON or JSONL file as --source.")
-    return tables[0]
+        types = {"family": tidy(family)} if family else {}
+        return Question(
+            without_point(field_of(row, "id")) or str(number), key, text, answers, types
+        )
 
 
 def _is_header(names: Sequence[str]) -> bool:
-    return all(set(names) & set().union(*COLUMNS[field]) for field in ("image", "question"))
-
-
-def _field(row: Row, field: str) -> str:
-    for group in COLUMNS[field]:
-        if names := [name for name in group if name in row.cells]:
-            if any(row.cells[name] != row.cells[names[0]] for name in names):
-                raise row.error(f"{' and '.join(names)} could each be the {field}. Rename one.")
-            if not isinstance(row.cells[names[0]], str):
-                raise row.error(f"{names[0]} must be one piece of text.")
-            return row.cells[names[0]]
-    return ""
+    return has_column(names, "image") and has_column(names, "question")
 
 
 def _answers(row: Row) -> Iterator[str]:
@@ -148,16 +110,10 @@ def _answers(row: Row) -> Iterator[str]:
 
 
 def _listed(row: Row, name: str) -> list[Any]:
-    cell = row.cells[name]
-    if not isinstance(cell, str):
-        return cell if isinstance(cell, list) else [cell]
-    if cell.startswith("[") and cell.endswith("]"):  # as pandas writes a list
-        try:
-            if not re.search(r"""\S['"]\s+['"]""", cell):  # Python would join these strings
-                return list(ast.literal_eval(cell))
-        except (ValueError, SyntaxError, TypeError):
-            pass
-        raise row.error(f'{cell} is not a list like ["red", "pink"].')
+    if (items := list_in(row, name)) is not None:
+        return items
+    if not isinstance(cell := row.cells[name], str):
+        return [cell]
     if name == "answers" and "|" not in cell and re.search(r";|\D,|,\D", cell):
         raise row.error(
             f"{cell!r} could be one answer or several. Put | between answers, or name the column "
@@ -166,18 +122,8 @@ def _listed(row: Row, name: str) -> list[Any]:
     return cell.split("|") if name == "answers" else [cell]
 
 
-def _tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).split())
-
-
 def _given_splits(rows: Sequence[Row]) -> list[str]:
-    names = [_field(row, "split").lower() for row in rows]
-    if not any(names):
-        return []
-    for row, name in zip(rows, names, strict=True):
-        if name == "all" or not re.fullmatch(r"[a-z0-9_]{1,50}", name):
-            raise row.error(f"{name!r} cannot name a split. Write train, val or test.")
-    return [SPLIT_NAMES.get(name, name) for name in names]
+    return list(map(split_of, rows)) if any(field_of(row, "split") for row in rows) else []
 
 
 def _splits_by_image(questions: Sequence[Question]) -> list[str]:

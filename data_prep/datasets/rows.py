@@ -2,7 +2,8 @@
 
 import bisect
 import csv
-import io
+import functools
+import itertools
 import json
 import json.scanner
 import re
@@ -15,6 +16,9 @@ from universal_vqa.errors import UserError
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 DELIMITERS = ",;\t"
 TITLE_ROWS = 20  # how far down a header is looked for
+UNDECODED = re.compile("[\udc80-\udcff]")
+# Numbers stay text. NaN is pandas' empty cell.
+AS_TEXT: dict[str, Any] = {"parse_int": str, "parse_float": str, "parse_constant": lambda _: None}
 
 
 class Row(NamedTuple):
@@ -30,6 +34,7 @@ def line_error(file: Path, line: int, problem: str) -> UserError:
     return UserError(f"{file}, line {line}: {problem}")
 
 
+@functools.lru_cache(1024)
 def column_name(heading: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", heading.lower()))
 
@@ -40,17 +45,23 @@ def without_point(text: str) -> str:
 
 
 def read_rows(file: Path, is_header: Callable[[Sequence[str]], bool]) -> Iterator[Row]:
-    """The rows that are not blank. A CSV's header is its first row whose names `is_header`."""
-    try:
-        text = file.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise line_error(file, line, "this is not UTF-8 text. Save the file as UTF-8.") from None
-    is_json = file.suffix.lower().endswith(("json", "jsonl"))
-    for line, pairs in _json_rows(file, text) if is_json else _csv_rows(file, text, is_header):
+    """The rows that are not blank. A CSV's header is its first row whose names `is_header`.
+
+    CSV and JSON Lines are read a row at a time.
+    """
+    lines, is_json = _lines(file), file.suffix.lower().endswith(("json", "jsonl"))
+    for line, pairs in _json_rows(file, lines) if is_json else _csv_rows(file, lines, is_header):
         cells = _cells(file, line, pairs)
         if any(cell != "" for cell in cells.values()):
             yield Row(file, line, cells)
+
+
+def _lines(file: Path) -> Iterator[str]:
+    with file.open(encoding="utf-8-sig", errors="surrogateescape") as lines:
+        for number, line in enumerate(lines, 1):
+            if not line.isascii() and UNDECODED.search(line):
+                raise line_error(file, number, "this is not UTF-8 text. Save the file as UTF-8.")
+            yield line
 
 
 Pairs = Iterable[tuple[str, Any]]
@@ -67,11 +78,10 @@ def _cells(file: Path, line: int, pairs: Pairs) -> dict[str, Any]:
 
 
 def _csv_rows(
-    file: Path, text: str, is_header: Callable[[Sequence[str]], bool]
+    file: Path, lines: Iterator[str], is_header: Callable[[Sequence[str]], bool]
 ) -> Iterator[tuple[int, Pairs]]:
-    lines = list(io.StringIO(text, newline=None))
     start, delimiter, header = _find_header(file, lines, is_header)
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     width = max(place for place, name in enumerate(header, 1) if name)
     line = start + 1
     try:
@@ -88,10 +98,10 @@ def _csv_rows(
 
 
 def _find_header(
-    file: Path, lines: Sequence[str], is_header: Callable[[Sequence[str]], bool]
+    file: Path, lines: Iterator[str], is_header: Callable[[Sequence[str]], bool]
 ) -> tuple[int, str, list[str]]:
     """The number of lines up to and including the header, its delimiter and its names."""
-    for number, line in enumerate(lines[:TITLE_ROWS], 1):
+    for number, line in enumerate(itertools.islice(lines, TITLE_ROWS), 1):
         for delimiter in DELIMITERS:
             cells = csv.reader(
                 [line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True
@@ -110,32 +120,43 @@ class _Object(NamedTuple):
     pairs: list[tuple[str, Any]]
 
 
-def _json_rows(file: Path, text: str) -> Iterator[tuple[int, Pairs]]:
+def _json_rows(file: Path, lines: Iterator[str]) -> Iterator[tuple[int, Pairs]]:
     """Objects one after another, in a list, or in the one list of objects that an object holds."""
-    values = list(_json_values(file, text))
+    rest = _json_values(file, lines)
+    values = list(itertools.islice(rest, 2))
     if len(values) == 1 and isinstance(only := values[0][1], _Object):
         names = {column_name(name) for name, _ in only.pairs}
         lists = [v for _, v in only.pairs if isinstance(v, list) and v and type(v[0]) is _Object]
-        if len(lists) == 1 and "question" not in names:
+        if len(lists) == 1 and not names & {"question", "image", "file_name"}:
             values = [(only.line, lists[0])]
-    for line, value in values:
+    for line, value in itertools.chain(values, rest):
         for record in value if isinstance(value, list) else [value]:
             if not isinstance(record, _Object):
                 raise line_error(file, line, 'each record must be an object, {"column": value}.')
             yield record.line, [(name, _plain(cell)) for name, cell in record.pairs]
 
 
-def _json_values(file: Path, text: str) -> Iterator[tuple[int, Any]]:
-    breaks = [match.start() for match in re.finditer(r"\r\n?|\n", text)]
+def _json_values(file: Path, lines: Iterator[str]) -> Iterator[tuple[int, Any]]:
+    """A line at a time, for as long as each line is one value."""
+    line = 0
+    decoder = json.JSONDecoder(object_pairs_hook=lambda pairs: _Object(line, pairs), **AS_TEXT)
+    for line, text in enumerate(lines, 1):
+        try:
+            if text.strip():
+                yield line, decoder.decode(text)
+        except (json.JSONDecodeError, RecursionError):
+            yield from _spread_values(file, "\n" * (line - 1) + text + "".join(lines))
+
+
+def _spread_values(file: Path, text: str) -> Iterator[tuple[int, Any]]:
+    breaks = [match.start() for match in re.finditer("\n", text)]
 
     def located(state: tuple[str, int], *arguments: Any) -> tuple[_Object, int]:
         pairs, end = json.decoder.JSONObject(state, *arguments)  # type: ignore[attr-defined]
         return _Object(bisect.bisect_left(breaks, state[1]) + 1, pairs), end
 
-    # Only the scanner written in Python tells where an object starts. NaN is pandas' empty cell.
-    decoder: Any = json.JSONDecoder(
-        parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=list
-    )
+    # Only the scanner written in Python tells where an object starts.
+    decoder: Any = json.JSONDecoder(object_pairs_hook=list, **AS_TEXT)
     decoder.parse_object = located
     decoder.scan_once = json.scanner.py_make_scanner(decoder)  # type: ignore[attr-defined]
     end, anything = 0, re.compile(r"\S")

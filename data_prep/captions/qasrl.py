@@ -1,0 +1,96 @@
+"""QA-SRL questions: one for each role of a verb, with "someone" or "something" in the others."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from data_prep.captions import lexicon
+from data_prep.captions.inflection import verb_form
+from data_prep.captions.roles import Event, is_person, phrase
+from data_prep.captions.words import Word
+
+PLURAL_AUXILIARIES = {"are": "is", "am": "is", "were": "was", "have": "has", "do": "does"}
+COMPLETE_VERBS = lexicon.words(
+    "sit stand walk smile pose fly park sleep graze run jump ski surf skateboard drive play eat "
+    "wait rest float swim land stop travel work"
+)
+CONTRACTIONS = {"'s": "is", "'re": "is", "'m": "is", "'ve": "has", "'ll": "will", "'d": "would"}
+CONTRACTIONS |= {"ca": "can", "wo": "will"}
+
+
+class Role(NamedTuple):
+    question: str
+    start: int  # the answer's span
+    end: int
+
+
+def roles_of(words: Sequence[Word], event: Event) -> Iterator[Role]:
+    auxiliary, verb, plain = _verb_slots(event)
+    direct = _placeholder(event.object) if event.object else ""
+    subject = _placeholder(event.subject) if event.subject else "something"
+
+    def ask(noun: Word, *slots: str, start: int | None = None) -> Role:
+        first, end = phrase(words, noun, event.verb)
+        question = " ".join(filter(None, slots)).capitalize()
+        return Role(f"{question}?", first if start is None else start, end)
+
+    def tail(asked: Word | None) -> str:
+        """What the verb is incomplete without: "covered with something"."""
+        first = next(iter(event.complements), None)
+        if event.object or not first or first.noun is asked or first.role == "when":
+            return ""
+        if first.role == "what":
+            return f"{first.preposition} {_placeholder(first.noun)}"
+        return "somewhere" if asked is event.subject and event.lemma not in COMPLETE_VERBS else ""
+
+    if event.subject and (event.object or event.complements or not _needs_more(event)):
+        yield ask(event.subject, _wh(event.subject), plain, direct, tail(event.subject))
+    if event.object:
+        yield ask(event.object, _wh(event.object), auxiliary, subject, verb)
+    asked = set()
+    for role, preposition, start, noun in event.complements:
+        if (role, preposition if role == "what" else "") in asked:
+            continue
+        asked.add((role, preposition if role == "what" else ""))
+        if role == "what":
+            yield ask(noun, _wh(noun), auxiliary, subject, verb, direct, preposition)
+        else:
+            yield ask(noun, role, auxiliary, subject, verb, direct, tail(noun), start=start)
+
+
+def _needs_more(event: Event) -> bool:
+    """ "Who is getting?" is no question."""
+    following = event.verb.child("xcomp", "acomp", "oprd", "prep", "dobj")
+    is_relation = event.lemma in lexicon.STATIVE_VERBS or event.lemma in ("get", "take", "make")
+    return is_relation or (following is not None and event.lemma not in COMPLETE_VERBS)
+
+
+def _wh(noun: Word) -> str:
+    return "who" if is_person(noun) else "what"
+
+
+def _placeholder(noun: Word) -> str:
+    return "someone" if is_person(noun) else "something"
+
+
+def _verb_slots(event: Event) -> tuple[str, str, str]:
+    """The auxiliary, the verb that follows the subject, and the two as a statement has them."""
+    spelled = PLURAL_AUXILIARIES | CONTRACTIONS
+    chain = [word for word in event.auxiliaries if word != "to"]
+    chain[:1] = [spelled.get(word, word) for word in chain[:1]]
+    form, tag = event.verb.lower, event.verb.tag
+    simple = ""
+    if chain and chain[0] in ("be", "being", "been", "having", "get", "gets", "getting", "got"):
+        chain = ["is"] if event.passive else ["has"] if tag == "VBN" else []
+    if "to" in event.auxiliaries and not chain:
+        chain = ["is", "going", "to"]
+    elif not chain and event.passive:
+        chain = ["is"]
+    elif not chain and tag not in ("VBD", "VBN") and event.lemma not in lexicon.STATIVE_VERBS:
+        chain, form = ["is"], verb_form(event.lemma, "VBG")  # as one asks about a picture
+    elif not chain:
+        past = tag in ("VBD", "VBN")
+        chain, form = ["did" if past else "does"], event.lemma
+        simple = verb_form(event.lemma, "VBD" if past else "VBZ")
+    verb = " ".join(filter(None, [*["not"] * event.negated, *chain[1:], form, event.particle]))
+    plain = f"{simple} {event.particle}".strip() if simple and not event.negated else ""
+    return chain[0], verb, plain or f"{chain[0]} {verb}"

@@ -1,0 +1,104 @@
+"""Captions to pairs, streaming and on all cores."""
+
+import collections
+import contextlib
+import dataclasses
+import itertools
+import multiprocessing
+import os
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from pathlib import Path
+
+import msgspec
+from tqdm import tqdm
+
+from data_prep.captions.grouping import Chunk, grouped
+from data_prep.captions.pipeline import load_pipeline
+from data_prep.captions.reading import holds_pairs
+from data_prep.captions.records import METHODS, Pair
+from data_prep.captions.rewriting_options import Rewriting
+from universal_vqa.errors import UserError, choose
+from universal_vqa.files import replacing
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    seed: int = 0
+    pipeline: str = ""  # see `load_pipeline`
+    methods: tuple[str, ...] = ()  # of METHODS; empty is all that are set up
+    workers: int = 0  # 0 is one for each core; the pairs are the same for any number
+    rewriting: Rewriting = dataclasses.field(default_factory=Rewriting)
+
+    def __post_init__(self) -> None:
+        for method in self.methods:
+            choose(dict.fromkeys(METHODS), method, "method")
+        for method, flag in (("paraphrase", "paraphraser"), ("back_translation", "translator")):
+            if method in self.methods and not getattr(self.rewriting, flag):
+                raise UserError(f"The method {method} needs a T5. Add --rewrite, or --{flag}.")
+        if self.workers < 0:
+            raise UserError("--workers must be at least 1, or 0 for one on each core.")
+
+
+def synthesize(path: Path, options: Options = Options()) -> Iterator[Pair]:
+    """The pairs of the captions at `path`. Those of one image are adjacent."""
+    if holds_pairs(path):
+        raise UserError(f"{path} already holds questions. Give a file of captions.")
+    with grouped(path) as (count, chunks):
+        pairs = _pairs(chunks, count, options)
+        if options.rewriting:
+            from data_prep.captions.rewriting import rewritten
+
+            nlp = load_pipeline(options.pipeline)
+            pairs = rewritten(pairs, options.rewriting, nlp, options.seed)
+        yield from (pair for pair in pairs if pair.method in (options.methods or METHODS))
+
+
+def write_pairs(path: Path, out: Path, options: Options) -> collections.Counter[tuple[str, str]]:
+    """Synthesises into a JSONL file, and counts the pairs of each method and type."""
+    counts: collections.Counter[tuple[str, str]] = collections.Counter()
+    with replacing(out) as partial, partial.open("wb") as file:
+        for pair in synthesize(path, options):
+            file.write(msgspec.json.encode(pair._asdict()) + b"\n")
+            counts[pair.method, pair.type] += 1
+        if not counts:
+            raise UserError(f"No question could be made from {path}. Captions must be in English.")
+    return counts
+
+
+def _pairs(chunks: Iterator[Chunk], count: int, options: Options) -> Iterator[Pair]:
+    with (
+        tqdm(total=count, unit=" captions", disable=None, leave=False) as progress,
+        contextlib.closing(_answered(chunks, options)) as results,
+    ):
+        for captions, pairs in results:
+            yield from pairs
+            progress.update(captions)
+
+
+def _answered(
+    chunks: Iterator[Chunk], options: Options
+) -> Generator[tuple[int, list[Pair]], None, None]:
+    """In order. Only a few chunks are under way at a time, however slowly the pairs are taken."""
+    first = list(itertools.islice(chunks, options.workers or os.cpu_count() or 1))
+    jobs = enumerate(itertools.chain(first, chunks))
+    if len(first) == 1:
+        yield from (_work(number, chunk, options.seed, options.pipeline) for number, chunk in jobs)
+        return
+    pending: collections.deque[Future] = collections.deque()
+    pool = ProcessPoolExecutor(len(first), multiprocessing.get_context("spawn"))
+    try:
+        for number, chunk in jobs:
+            pending.append(pool.submit(_work, number, chunk, options.seed, options.pipeline))
+            if len(pending) > 2 * len(first):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _work(number: int, chunk: Chunk, seed: int, pipeline: str) -> tuple[int, list[Pair]]:
+    from data_prep.captions.questions import pairs_of
+
+    return sum(map(len, chunk)), pairs_of(chunk, load_pipeline(pipeline), f"{seed}/{number}")
