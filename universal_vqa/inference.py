@@ -15,8 +15,7 @@ from jaxtyping import Array, Float
 
 from universal_vqa.data.examples import open_store
 from universal_vqa.data.feature_store import Regions
-from universal_vqa.data.question import MAX_CHARACTERS, Question
-from universal_vqa.data.table import tabulate
+from universal_vqa.data.question import MAX_CHARACTERS
 from universal_vqa.data.vocabulary import Rows
 from universal_vqa.errors import UserError
 from universal_vqa.extraction import PIXEL_KINDS, Extraction, Runner
@@ -156,8 +155,7 @@ class Respondent:
                 raise UserError(
                     f"A question needs a word, and {MAX_CHARACTERS:,} characters at most."
                 )
-        table = tabulate((Question("", "", text) for text in questions), vocabulary.tokenizer)
-        return vocabulary.encode(table)
+        return vocabulary.encode_texts(questions)
 
     @functools.cached_property
     def _extraction(self) -> tuple[Extraction, Runner]:

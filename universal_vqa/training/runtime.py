@@ -5,6 +5,7 @@ import ctypes
 import logging
 import os
 import platform
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,8 @@ from pathlib import Path
 import jax
 import platformdirs
 from jax.experimental import multihost_utils
+
+from universal_vqa.errors import UserError
 
 CACHE_BYTES = 2 << 30
 # From glibc's malloc.h.
@@ -27,7 +30,7 @@ def start() -> None:
         cache = platformdirs.user_cache_path("universal_vqa") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache))
         jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
-    logging.getLogger("absl").setLevel(logging.ERROR)
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the errors that it raises
     if not is_first_process():
         sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
 
@@ -67,7 +70,12 @@ def _join_processes() -> None:
     if setting == "auto":
         jax.distributed.initialize()
         return
-    address, count, index = setting.split(",")
+    match = re.fullmatch(r"(.+:\d+),(\d+),(\d+)", setting)
+    if not match or int(match[3]) >= int(match[2]):
+        raise UserError(
+            "UVQA_DISTRIBUTED must be auto or HOST:PORT,PROCESSES,INDEX, with INDEX from 0, "
+            f"not {setting!r}."
+        )
     jax.distributed.initialize(
-        address, int(count), int(index), cluster_detection_method="deactivate"
+        match[1], int(match[2]), int(match[3]), cluster_detection_method="deactivate"
     )
