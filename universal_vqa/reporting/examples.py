@@ -21,12 +21,12 @@ from universal_vqa.files import read_json
 from universal_vqa.inference import Respondent
 from universal_vqa.reporting.drawing import backdrop, draw_evidence
 from universal_vqa.reporting.evidence import explain
-from universal_vqa.reporting.runs import Entry, Run
+from universal_vqa.reporting.runs import Entry, Run, best_card
 from universal_vqa.reporting.style import data_url
 from universal_vqa.reporting.table import explain_marks
 from universal_vqa.reporting.variants import Variant
 from universal_vqa.scoring import METRICS
-from universal_vqa.training.checkpoints import read_card, saved_steps
+from universal_vqa.training.checkpoints import saved_steps
 from universal_vqa.training.submission import FORMS
 
 MOST_RUNS = 8  # each is restored and compiled, which is most of a report's time
@@ -136,9 +136,7 @@ def _choose(
 
 def _find_dataset(run: Run, entry: Entry, data_dir: Path | None) -> Dataset:
     """By its title, which is all that a result has. The data must be what the run last saw."""
-    card = {}
-    with contextlib.suppress(UserError, OSError, IndexError):
-        card = read_card(saved_steps(run.folder, "best")[0])
+    card = best_card(run.folder)
     roots = [Path(card["data_dir"])] if card and not data_dir else []
     for root in [*roots, data_root(data_dir)]:
         for dataset in (open_dataset(root, name) for name in prepared_names(root)):

@@ -26,6 +26,7 @@ LATEX_SPECIAL = str.maketrans(
         "†": r"\dag{}",
         "‡": r"\ddag{}",
         "§": r"\S{}",
+        "¶": r"\P{}",
     }
 )
 FORMULA_STARTS = ("=", "+", "-", "@")

@@ -3,9 +3,12 @@
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+import msgspec
+
 from universal_vqa.reporting.runs import Entry, Evaluation, Scores
 from universal_vqa.reporting.table import Cell, Heading, Table
 from universal_vqa.reporting.variants import Variant
+from universal_vqa.scoring.display import leak_note
 
 # The order of Table 2 in "Answer Them All!". Other datasets follow by name.
 DATASETS = ("vqa1", "vqa2", "tdiuc", "cvqa", "vqacp2", "gqa", "clevr", "clevr_humans", "cogent")
@@ -61,7 +64,14 @@ def by_type(variants: Sequence[Variant], evaluation: Evaluation) -> Table | None
 
 def controls(variants: Sequence[Variant], evaluation: Evaluation) -> Table:
     """What a zero-shot score must beat to show that the model looks at the picture."""
-    return _table("Zero-shot controls", evaluation, _cells(variants, evaluation, _controls))
+    leaks = (
+        f"{variant.label}, {note}."
+        for variant in variants
+        for entry in variant.entries(evaluation).values()
+        if (note := leak_note(msgspec.to_builtins(entry.zero_shot)))
+    )
+    cells = _cells(variants, evaluation, _controls)
+    return _table("Zero-shot controls", evaluation, cells, list(dict.fromkeys(leaks)))
 
 
 def _by_type(scores: Scores) -> dict[Heading, float]:
@@ -72,9 +82,18 @@ def _by_type(scores: Scores) -> dict[Heading, float]:
 
 
 def _controls(entry: Entry) -> dict[Heading, float]:
-    names = ("exact_match", "shuffled_images", "always_yes")
-    found = {(name.replace("_", " "),): getattr(entry.zero_shot, name) for name in names}
-    return {("score",): entry.score} | {k: v for k, v in found.items() if v is not None}
+    found = entry.zero_shot
+    assert found
+    scores: dict[Heading, float | None] = {
+        ("Score",): entry.score,
+        ("Its 95% interval", "half-width, over images"): found.interval,
+        ("Exact match",): found.exact_match,
+        ("Always “yes”",): found.always_yes,
+        ("Shuffled images",): found.shuffled_images,
+        ("Gain over those",): entry.score - found.shuffled_images,
+        ("The gain's 95% interval", "half-width, over images"): found.gain_interval,
+    }
+    return {heading: score for heading, score in scores.items() if score is not None}
 
 
 def _cells(
@@ -92,7 +111,7 @@ def _cells(
     return cells
 
 
-def _table(title: str, evaluation: Evaluation, cells: Cells) -> Table:
+def _table(title: str, evaluation: Evaluation, cells: Cells, notes: Sequence[str] = ()) -> Table:
     rows, columns = (list(dict.fromkeys(side)) for side in zip(*cells, strict=True))
     name, *facts = evaluation.heading
-    return Table(f"{title}: {name}", "; ".join(facts) + ".", rows, columns, cells).upright()
+    return Table(f"{title}: {name}", "; ".join(facts) + ".", rows, columns, cells, notes).upright()

@@ -1,5 +1,6 @@
 """Finding runs, and reading what they recorded."""
 
+import contextlib
 import dataclasses
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ import msgspec
 from universal_vqa.config import flatten
 from universal_vqa.errors import UserError
 from universal_vqa.files import read_json
-from universal_vqa.training.checkpoints import read_card, saved_steps
+from universal_vqa.training.checkpoints import Card, read_card, saved_steps
 from universal_vqa.training.run_folder import read_results
 
 MODEL_NAMES = {  # in the papers' order
@@ -26,7 +27,8 @@ MODEL_NAMES = {  # in the papers' order
 MARKS = {
     "†": "trained on this split",
     "‡": "questions without features were left out",
-    "§": "trained on captions of some of these images",
+    "§": "not wholly zero-shot: trained on captions of some of these images",
+    "¶": "zero-shot, but not checked against the training pictures",
 }
 
 
@@ -46,7 +48,7 @@ class Evaluation(NamedTuple):
     def heading(self) -> tuple[str, ...]:
         facts = [f"{self.dataset}/{self.split}", *["generated data"] * self.generated]
         facts += [name_features(self.features), f"{self.metric.replace('_', ' ')}, n={self.size:,}"]
-        if self.trained_on != (self.dataset,):
+        if self.trained_on not in [(), (self.dataset,)]:
             origin = "zero-shot from" if self.zero_shot else "trained on"
             facts.append(f"{origin} {' + '.join(self.trained_on)}")
         return tuple(facts)
@@ -65,10 +67,13 @@ class Guess(Scores):
 
 
 class ZeroShot(msgspec.Struct):
-    exact_match: float | None = None
-    shuffled_images: float | None = None
-    always_yes: float | None = None
-    captioned_images: int = 0
+    exact_match: float
+    shuffled_images: float
+    always_yes: float
+    interval: float | None
+    gain_interval: float | None
+    captioned_images: int | None
+    captions_kept: bool
 
 
 class Entry(Scores):
@@ -97,8 +102,8 @@ class Entry(Scores):
 
     @property
     def marks(self) -> str:
-        captioned = self.zero_shot and self.zero_shot.captioned_images
-        holds = (self.trained_on_split, self.skipped, captioned)
+        captioned = self.zero_shot.captioned_images if self.zero_shot else 0
+        holds = (self.trained_on_split, self.skipped, captioned, captioned is None)
         return "".join(mark for mark, held in zip(MARKS, holds, strict=True) if held)
 
 
@@ -116,8 +121,9 @@ class Run:
 
     @property
     def model(self) -> str:
-        """For a network that answers nothing, its task."""
-        name = self.config.get("model") or self.config["task"].rpartition(":")[2]
+        """For a network that answers nothing, the module of its task."""
+        task = self.config["task"].partition(":")[0].rpartition(".")[2]
+        name = self.config.get("model") or task.capitalize()
         return MODEL_NAMES.get(name, name)
 
     @property
@@ -126,7 +132,9 @@ class Run:
 
 
 def name_features(kind: str) -> str:
-    return {"scene": "scene features (oracle)", "pixels": "pixels"}.get(kind, f"{kind} features")
+    if kind in ("pixels", "text"):  # what the detector and the rewriter take
+        return kind
+    return f"{kind} features{' (oracle)' * (kind == 'scene')}"
 
 
 def find_runs(paths: Sequence[Path]) -> list[Run]:
@@ -151,12 +159,20 @@ def read_run(folder: Path) -> Run:
     if entries:
         splits, features = entries[0].train_splits, entries[0].features
     else:  # it is unfinished, or its split has no answers
-        card = next(map(read_card, saved_steps(folder, "last")), {})
+        card = best_card(folder)
         splits = card.get("train_splits", [])
         features = card["answerer"]["extractor"]["kind"] if "answerer" in card else ""
     # The latest of several checkpoints' scores counts: the highest would choose on this split.
     latest = {entry.evaluation: entry for entry in entries}
     return Run(folder, read_config(folder), latest, _datasets(splits), features)
+
+
+def best_card(folder: Path) -> Card:
+    """Empty if the checkpoints are gone or damaged, since tables need none."""
+    for path in [*saved_steps(folder, "best"), *saved_steps(folder, "last")]:
+        with contextlib.suppress(UserError, OSError):
+            return read_card(path)
+    return {}
 
 
 def read_config(folder: Path) -> dict[str, Any]:
