@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import logging
 import os
 import platform
 import re
@@ -15,10 +14,12 @@ import platformdirs
 from jax.experimental import multihost_utils
 
 from universal_vqa.errors import UserError
+from universal_vqa.training import orbax_noise
 
 CACHE_BYTES = 2 << 30
+INT_MAX = 2**31 - 1
 # From glibc's malloc.h.
-M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -3, -4, -8
 
 
 def start() -> None:
@@ -30,7 +31,7 @@ def start() -> None:
         cache = platformdirs.user_cache_path("universal_vqa") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache))
         jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
-    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the errors that it raises
+    orbax_noise.silence()
     if not is_first_process():
         sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
 
@@ -38,9 +39,12 @@ def start() -> None:
 def keep_freed_memory() -> None:
     """On a CPU every step allocates its buffers anew. glibc would return them to the system each
     time, and touching fresh pages can cost as much as the arithmetic."""
-    if jax.default_backend() == "cpu":
+    if jax.default_backend() != "cpu" or not _tune_malloc(M_TRIM_THRESHOLD, -1):
+        return
+    # The heap settles at up to four copies of a step's buffers, so the very largest are returned.
+    largest = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8
+    if not _tune_malloc(M_MMAP_THRESHOLD, min(largest, INT_MAX)):  # refused before glibc 2.35
         _tune_malloc(M_MMAP_MAX, 0)
-        _tune_malloc(M_TRIM_THRESHOLD, -1)
 
 
 def is_first_process() -> bool:
@@ -57,9 +61,8 @@ def first_process_first() -> Iterator[None]:
         multihost_utils.sync_global_devices("first process first")
 
 
-def _tune_malloc(setting: int, value: int) -> None:
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(setting, value)
+def _tune_malloc(setting: int, value: int) -> bool:
+    return platform.libc_ver()[0] == "glibc" and ctypes.CDLL(None).mallopt(setting, value) == 1
 
 
 def _join_processes() -> None:
