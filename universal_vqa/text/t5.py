@@ -127,7 +127,7 @@ class Stack(nnx.Module):
     def __init__(self, settings: T5Settings, depth: int, *, decodes: bool, rngs: nnx.Rngs):
         self.settings, self.decodes = settings, decodes
         shape = settings.distance_buckets, settings.heads
-        self.distances = _normal(rngs, shape, settings.width**-0.5)
+        self.distances = _normal(rngs, shape, 1.0)  # smaller, and word order is learned slowly
         self.layers = nnx.List(Layer(settings, decodes, rngs=rngs) for _ in range(depth))
         self.norm = RmsNorm(settings)
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-PARAPHRASE = "rewrite this question:"
+PARAPHRASE = "Generate a paraphrase of the question:"  # most others make flan-T5 answer it
 LANGUAGES = ("French", "German", "Spanish")
 CODES = {"en": "English", "fr": "French", "de": "German", "es": "Spanish"}
 

@@ -1,0 +1,188 @@
+"""Paraphrase and back-translation of template questions, by T5."""
+
+import abc
+import collections
+import functools
+import itertools
+import random
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from spacy.language import Language
+
+from data_prep.captions.records import Pair
+from data_prep.captions.rewriting_check import leaks, objection, tidy
+from data_prep.captions.rewriting_options import Rewriting
+from universal_vqa.text import t5_prompts
+from universal_vqa.text.t5_decoding import Writer
+from universal_vqa.training import runtime
+from universal_vqa.training.rewriting import open_writer
+
+TEMPERATURE = 1.0  # decoded greedily, a paraphrase is mostly a copy
+QUESTIONS_AT_ONCE = 1024  # enough to fill batches with prompts of like length
+PAIRS_AT_ONCE = 100_000
+REMEMBERED = 100_000  # questions, for each method
+LEAD = 5  # how far the yes answers that a method adds may run ahead of the no answers, or behind
+KEPT = "kept"
+
+
+class Rewrite(NamedTuple):
+    text: str
+    objection: str
+    route: str  # the method or the language, under which it is counted
+
+
+def rewritten(
+    pairs: Iterable[Pair], rewriting: Rewriting, nlp: Language, seed: int
+) -> Iterator[Pair]:
+    """All of `pairs`, and after each image's own the rewrites that pass the meaning check."""
+
+    def is_chosen(pair: Pair) -> bool:
+        return pair.method == "template" and _dice(seed, *pair[:2]).random() < rewriting.share
+
+    methods = _methods(rewriting, nlp, seed)
+    for images in _chunks(pairs, is_chosen):
+        for method in methods:
+            method.prepare(pair.question for image in images for pair in image.chosen)
+        for image in images:
+            yield from image.pairs
+            asked = {tidy(pair.question) for pair in image.pairs}
+            for method in methods:
+                yield from method.add(image.chosen, asked)
+    for method in methods:
+        print(method.summary(), file=sys.stderr)
+
+
+class Image(NamedTuple):
+    pairs: list[Pair]
+    chosen: list[Pair]
+
+
+def _chunks(pairs: Iterable[Pair], is_chosen: Callable[[Pair], bool]) -> Iterator[list[Image]]:
+    images, held, waiting = [], 0, 0
+    for _, group in itertools.groupby(pairs, lambda pair: pair.image):
+        own = list(group)
+        images.append(Image(own, list(filter(is_chosen, own))))
+        held, waiting = held + len(own), waiting + len(images[-1].chosen)
+        if waiting >= QUESTIONS_AT_ONCE or held >= PAIRS_AT_ONCE:
+            yield images
+            images, held, waiting = [], 0, 0
+    if images:
+        yield images
+
+
+class Method(abc.ABC):
+    """One way of rewriting, with what it has written lately and how that fared."""
+
+    name: str
+
+    def __init__(self, rewriting: Rewriting, nlp: Language, seed: int):
+        self.rewriting, self.nlp, self.seed = rewriting, nlp, seed
+        self._recent: collections.OrderedDict[str, Rewrite] = collections.OrderedDict()
+        self._counts: dict[str, collections.Counter[str]] = {}
+        self._lead = 0
+
+    def route(self, question: str) -> str:
+        return self.name
+
+    @abc.abstractmethod
+    def rewrite(self, questions: Sequence[str]) -> list[str]: ...
+
+    def prepare(self, questions: Iterable[str]) -> None:
+        while len(self._recent) > REMEMBERED:
+            self._recent.popitem(last=False)
+        new = []
+        for question in dict.fromkeys(questions):
+            if question in self._recent:
+                self._recent.move_to_end(question)
+            else:
+                new.append(question)
+        texts = self.rewrite(new)
+        before, after = (self.nlp.pipe(map(tidy, side)) for side in (new, texts))
+        for question, text, problem in zip(new, texts, map(objection, before, after), strict=True):
+            clean = (text[:1].upper() + text[1:]).replace(" ?", "?")
+            self._recent[question] = Rewrite(clean, problem, self.route(question))
+
+    def add(self, pairs: Iterable[Pair], asked: set[str]) -> Iterator[Pair]:
+        """`asked` has the image's questions so far, and gains the new ones."""
+        for pair in pairs:
+            rewrite = self._recent[pair.question]
+            verdict = rewrite.objection or self._verdict(pair, rewrite.text, asked)
+            self._counts.setdefault(rewrite.route, collections.Counter())[verdict] += 1
+            if verdict == KEPT:
+                asked.add(tidy(rewrite.text))
+                yield pair._replace(question=rewrite.text, method=self.name)
+
+    def _verdict(self, pair: Pair, text: str, asked: set[str]) -> str:
+        if tidy(text) in asked:
+            return "asked already"
+        if leaks(pair.question, text, pair.answer):
+            return "gives the answer"
+        # T5 has its own turns of phrase, which must not come to mean yes.
+        lead = self._lead + {"yes": 1, "no": -1}.get(pair.answer, 0)
+        if abs(lead) > LEAD:
+            return "would unbalance yes and no"
+        self._lead = lead
+        return KEPT
+
+    def summary(self) -> str:
+        lines = []
+        for route, counts in sorted(self._counts.items()):
+            kept, tried = counts[KEPT], counts.total()
+            reasons = (f"{why} {count:,}" for why, count in counts.most_common() if why != KEPT)
+            lines.append(
+                f"{route}: kept {kept:,} of {tried:,} ({kept / tried:.0%}); "
+                f"dropped: {', '.join(reasons) or 'none'}"
+            )
+        return "\n".join(lines) or f"{self.name}: no template question was chosen"
+
+
+class Paraphrase(Method):
+    name = "paraphrase"
+
+    def __init__(self, write: Writer, *context: Any):
+        super().__init__(*context)
+        self._write = write
+
+    def rewrite(self, questions: Sequence[str]) -> list[str]:
+        prompts = [t5_prompts.paraphrase(text, self.rewriting.prompt) for text in questions]
+        return self._write(prompts, TEMPERATURE, self.seed)
+
+
+class BackTranslation(Method):
+    name = "back_translation"
+
+    def __init__(self, leave: Writer, come_back: Writer, *context: Any):
+        super().__init__(*context)
+        self._leave, self._come_back = leave, come_back
+
+    def route(self, question: str) -> str:
+        return f"{self.name} through {self._language(question)}"
+
+    def rewrite(self, questions: Sequence[str]) -> list[str]:
+        languages = list(map(self._language, questions))
+        english = ["English"] * len(questions)
+        abroad = self._leave(list(map(t5_prompts.translate, questions, english, languages)))
+        prompts = map(t5_prompts.translate, abroad, languages, english)
+        back = iter(self._come_back(list(itertools.compress(prompts, abroad))))
+        return [next(back) if text else "" for text in abroad]
+
+    def _language(self, question: str) -> str:
+        return _dice(self.seed, question).choice(self.rewriting.languages)
+
+
+def _methods(rewriting: Rewriting, nlp: Language, seed: int) -> list[Method]:
+    runtime.start()
+    writer = functools.cache(open_writer)  # one checkpoint can serve in several places
+    methods: list[Method] = []
+    if rewriting.paraphraser:
+        methods.append(Paraphrase(writer(rewriting.paraphraser), rewriting, nlp, seed))
+    if back := rewriting.translator:
+        out = rewriting.outbound or back
+        methods.append(BackTranslation(writer(out), writer(back), rewriting, nlp, seed))
+    return methods
+
+
+def _dice(seed: int, *keys: str) -> random.Random:
+    return random.Random(repr((seed, *keys)))
