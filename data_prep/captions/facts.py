@@ -73,8 +73,10 @@ class Sentence:
         rest = self.words[self.topic.end + 1 : -1]
         rest = [word for word in rest if word.lower not in ("and", ",", "made", "of")]
         if all(map(trait_of, rest)):
-            for trait, words in itertools.groupby(rest, trait_of):
-                self.topic.traits[trait] = " and ".join(map(value_of, words))
+            noun = self.topic.noun
+            for trait, words in itertools.groupby(rest, lambda word: trait_of(word, noun)):
+                self.topic.traits[trait] = " and ".join(value_of(word, noun) for word in words)
+                self.topic.predicated = trait
             self.things = [self.topic]
 
     def _placing(self) -> Iterator[Action]:
@@ -146,7 +148,7 @@ class Picture:
         return [
             other.traits[trait]
             for other in self.things
-            if trait in other.traits and thing.may_be(other, ignoring=trait)
+            if trait in other.traits and thing.may_be(other, ignoring=(trait, thing.predicated))
         ]
 
     def reference(self, thing: Thing, without: str = "") -> str:

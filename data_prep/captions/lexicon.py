@@ -132,6 +132,7 @@ def is_a(noun: str, kind: str) -> bool:
     return noun in NOUNS and kind in _above(noun)
 
 
+@functools.lru_cache(1 << 15)
 def realm(noun: str) -> str:
     """The broadest kind, such as person or food. Empty for a noun that is not listed."""
     if noun not in NOUNS:
@@ -148,11 +149,10 @@ def namesakes(noun: str) -> frozenset[str]:
 def _namesakes(noun: str) -> frozenset[str]:
     if is_a(noun, "somebody"):  # a skier may be a man, a girl or a tourist
         return _namesakes("person")
-    same = _SYNONYMS.get(noun, {noun})
-    below = {other for other in NOUNS if same & _above(other)}
-    roles = {other for other in NOUNS if is_a(other, "somebody") and realm(noun) == "person"}
+    same = _SYNONYMS.get(noun, {noun}) | ({"somebody"} if realm(noun) == "person" else set())
+    below = {other for other in NOUNS if not same.isdisjoint(_above(other))}
     kinds = _above(noun).union(*(_SYNONYMS.get(kind, ()) for kind in _above(noun)))
-    return kinds | below | roles
+    return kinds | below
 
 
 def suggested_by(word: str) -> frozenset[str]:

@@ -20,10 +20,12 @@ def load_pipeline(name: str = "") -> "Language":
 @functools.cache
 def _load(name: str) -> "Language":
     import spacy
+    from thinc.api import use_ops
 
     advice = f"Run `python -m spacy download {DEFAULT}`, or name another with --pipeline."
     try:
-        nlp = spacy.load(name, exclude=["ner", "senter"])
+        with use_ops("numpy", use_blis=False):  # NumPy's own BLAS parses in 60% of the time
+            nlp = spacy.load(name, exclude=["ner", "senter"])
     except (OSError, AttributeError):  # the latter for a package that is not a pipeline
         raise UserError(f"There is no spaCy pipeline {name!r}. {advice}") from None
     if nlp.lang != "en" or not {"tagger", "parser"} <= set(nlp.pipe_names):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from data_prep.captions import lexicon
 from data_prep.captions.inflection import verb_form
-from data_prep.captions.roles import Event, is_person, phrase
+from data_prep.captions.roles import Event, clauses, core, is_person, phrase, span
 from data_prep.captions.words import Word
 
 PLURAL_AUXILIARIES = {"are": "is", "am": "is", "were": "was", "have": "has", "do": "does"}
@@ -13,6 +13,7 @@ COMPLETE_VERBS = lexicon.words(
     "sit stand walk smile pose fly park sleep graze run jump ski surf skateboard drive play eat "
     "wait rest float swim land stop travel work"
 )
+CLAUSE_SLOTS = {"said": "something", "intended": "to do something"}
 CONTRACTIONS = {"'s": "is", "'re": "is", "'m": "is", "'ve": "has", "'ll": "will", "'d": "would"}
 CONTRACTIONS |= {"ca": "can", "wo": "will"}
 
@@ -24,6 +25,8 @@ class Role(NamedTuple):
 
 
 def roles_of(words: Sequence[Word], event: Event) -> Iterator[Role]:
+    if event.subject and core(event.subject).lower in lexicon.PICTURES:  # "the picture shows"
+        return
     auxiliary, verb, plain = _verb_slots(event)
     direct = _placeholder(event.object) if event.object else ""
     subject = _placeholder(event.subject) if event.subject else "something"
@@ -35,6 +38,8 @@ def roles_of(words: Sequence[Word], event: Event) -> Iterator[Role]:
 
     def tail(asked: Word | None) -> str:
         """What the verb is incomplete without: "covered with something"."""
+        if asked is event.subject and (role := next(clauses(event.verb), [""])[0]) in CLAUSE_SLOTS:
+            return CLAUSE_SLOTS[role]
         first = next(iter(event.complements), None)
         if event.object or not first or first.noun is asked or first.role == "when":
             return ""
@@ -42,10 +47,14 @@ def roles_of(words: Sequence[Word], event: Event) -> Iterator[Role]:
             return f"{first.preposition} {_placeholder(first.noun)}"
         return "somewhere" if asked is event.subject and event.lemma not in COMPLETE_VERBS else ""
 
-    if event.subject and (event.object or event.complements or not _needs_more(event)):
+    if event.subject and (event.object or tail(event.subject) or not _needs_more(event)):
         yield ask(event.subject, _wh(event.subject), plain, direct, tail(event.subject))
     if event.object:
         yield ask(event.object, _wh(event.object), auxiliary, subject, verb)
+    for role, clause in clauses(event.verb):
+        ending = {"said": "", "intended": "to do", "when": direct or tail(clause)}[role]
+        question = " ".join(filter(None, [auxiliary, subject, verb, ending]))
+        yield Role(f"{'When' if role == 'when' else 'What'} {question}?", *span(clause))
     asked = set()
     for role, preposition, start, noun in event.complements:
         if (role, preposition if role == "what" else "") in asked:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from data_prep.captions import templates
+from data_prep.captions import lexicon, templates
 from data_prep.captions.facts import Picture, Sentence
 from data_prep.captions.qasrl import roles_of
 from data_prep.captions.records import Caption, Pair
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 
 REWORDED_SHARE = 0.35  # of template questions are offered to the rules
 MAX_ANSWER_WORDS = 12
+PRONOUNS = lexicon.words(  # as answers, they say nothing of the picture
+    "i you he she it we they me him her us them himself herself itself themselves this that "
+    "something anything someone somebody nothing"
+)
 # A handful of images has too few words to exchange, so these lend theirs.
 FEW_IMAGES = 10
 STAND_INS = ("A dog.", "A horse.", "A bus.", "A pizza.", "A woman.", "A beach.", "Cows.", "Boats.")
@@ -47,7 +52,8 @@ def _parse(images: Sequence[Sequence[Caption]], nlp: "Language") -> list[Picture
     split = {c.text: list(sentences_of(c.text)) for captions in images for c in captions}
     texts = list(dict.fromkeys(text for sentences in split.values() for text in sentences))
     docs = nlp.pipe(texts, batch_size=128, disable=["attribute_ruler", "lemmatizer"])
-    parsed = dict(zip(texts, docs, strict=True))
+    with threadpool_limits(1):  # the other cores have their own chunks
+        parsed = dict(zip(texts, docs, strict=True))
     return [
         Picture(
             captions, [Sentence(c, words_of(parsed[s])) for c in captions for s in split[c.text]]
@@ -82,8 +88,8 @@ def _pairs(picture: Picture, answered: Sequence[Verdict], rng: random.Random) ->
             yield from templated(sentence.caption, *asked)
         for event in sentence.events:
             for question, start, end in roles_of(sentence.words, event):
-                if 0 < end - start <= MAX_ANSWER_WORDS:
-                    answer = text_of(sentence.words[start:end])
+                answer = text_of(sentence.words[start:end])
+                if 0 < end - start <= MAX_ANSWER_WORDS and answer.lower() not in PRONOUNS:
                     yield pair(sentence.caption, question, answer, "phrase", "qasrl")
     for asked in templates.questions_about_given(picture, rng):
         yield from templated(picture.captions[0], *asked)

@@ -4,7 +4,7 @@ import codecs
 import contextlib
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +65,7 @@ def _coco_captions(files: Sequence[File]) -> Iterator[Caption]:
         for file in sorted(files, key=lambda file: (re.findall(r"\d{4}", file.name), file.name)):
             try:
                 yield from _coco_file(file, index)
-            except (KeyError, TypeError) as error:
+            except (KeyError, TypeError, AttributeError) as error:
                 raise UserError(
                     f"{file} is not a COCO caption file ({error}). Each of its images needs an id "
                     "and a file_name, and each annotation an image_id and a caption."
@@ -100,12 +100,14 @@ def _table_captions(file: Path) -> Iterator[Caption]:
 
     for row, split in _with_splits(_rows(file, is_header, "image and caption")):
         image, objects = without_point(columns.image_of(row)), _objects(row)
-        texts = [text for name in _caption_columns(list(row.cells)) for text in _texts(row, name)]
+        if not (names := _caption_columns(list(row.cells))) and not objects:
+            raise row.error("there is no caption. Give it under the name `caption`.")
+        texts = [text for name in names for text in _texts(row, name)]
         columns.check_characters(row, image, *texts, *objects)
         yield from (Caption(image, text, objects, split) for text in texts or [""])
 
 
-def _rows(file: Path, is_header: Any, needed: str) -> Iterator[Row]:
+def _rows(file: Path, is_header: Callable[[Sequence[str]], bool], needed: str) -> Iterator[Row]:
     try:
         yield from read_rows(file, is_header)
     except MissingHeaderError as error:

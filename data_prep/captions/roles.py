@@ -19,8 +19,15 @@ CLAUSES = ("acl", "relcl", "advcl", "ccomp", "parataxis", "appos", "dep")
 DEEDS = lexicon.words(
     "hold wear ride play eat look watch talk walk smile pose carry use take cut swing throw catch "
     "hit jump ski surf skateboard drink prepare make do try work sleep read brush feed pet graze "
-    "get wait run kick serve perform enjoy stare cook"
+    "get wait run kick serve perform enjoy stare cook face"
 )
+MINDFUL_DEEDS = DEEDS - lexicon.words("hold carry use take make do get wait run serve cook face")
+LIFELESS = ("clothing", "furniture", "item", "equipment", "food", "container", "scenery", "place")
+REPORTING_VERBS = lexicon.words(
+    "say read state report announce claim believe think know add note suggest explain indicate"
+)
+INTENDING_VERBS = lexicon.words("try attempt prepare want wait learn plan pretend begin start hope")
+TIME_LINKS = lexicon.words("during after before since until while when")
 # "On" in "sitting on a bench" is a place, but not in "talking on a phone".
 BOUND_PREPOSITIONS = {
     "at": lexicon.words("look stare smile swing point gaze laugh glance bark"),
@@ -77,29 +84,53 @@ def events_in(words: Sequence[Word]) -> Iterator[Event]:
             particle = direct = None
         if direct and (direct.index < verb.index or not direct.tag.startswith(("NN", "PRP", "CD"))):
             direct = verb.head if verb.dep == "relcl" and direct.lower in RELATIVES else None
+        lemma, subject = verb_lemma(verb.lower), _subject(verb)
+        if direct and lemma in ("sit", "stand", "lie", "lay", "go") and _realm(direct) != "part":
+            continue  # the caption has lost a preposition
+        if subject and not passive and lemma in MINDFUL_DEEDS and _realm(subject) in LIFELESS:
+            continue
         yield Event(
             verb,
-            verb_lemma(verb.lower),
+            lemma,
             particle.lower if particle else "",
             passive,
             verb.child("neg") is not None,
             auxiliaries,
-            _subject(verb),
+            subject,
             direct,
             complements,
         )
+
+
+def span(word: Word) -> tuple[int, int]:
+    places = [below.index for below in word.subtree()]
+    return min(places), max(places) + 1
+
+
+def clauses(verb: Word) -> Iterator[tuple[str, Word]]:
+    """The roles that are whole clauses: what is said, what is to be done, and when."""
+    for child in verb.children:
+        if not child.tag.startswith("VB"):
+            continue
+        link = child.child("mark", "advmod", "aux")
+        if child.dep == "ccomp" and verb_lemma(verb.lower) in REPORTING_VERBS:
+            yield "said", child
+        elif child.dep == "xcomp" and link and link.lower == "to" and not verb.child("dobj"):
+            if verb_lemma(verb.lower) in INTENDING_VERBS:
+                yield "intended", child
+        elif child.dep == "advcl" and link and link.lower in TIME_LINKS:
+            yield "when", child
 
 
 def phrase(words: Sequence[Word], noun: Word, verb: Word) -> tuple[int, int]:
     """The span of an argument: its subtree, up to any clause and on one side of the verb."""
     while singular(noun.lower) in PICTURES and (inner := _after_of(noun)):
         noun = inner
-    inside = list(noun.subtree())
-    start, end = min(word.index for word in inside), max(word.index for word in inside) + 1
-    for word in inside:
+    start, end = span(noun)
+    for word in noun.subtree():
         is_clause = word.dep in CLAUSES or (word.dep == "conj" and word.tag.startswith("VB"))
         if word.index > noun.index and (is_clause or word is verb):
-            end = min(end, max(noun.index + 1, min(below.index for below in word.subtree())))
+            end = min(end, max(noun.index + 1, span(word)[0]))
     if noun.index < verb.index:
         end = min(end, verb.index)
     else:
@@ -142,6 +173,8 @@ def _is_predicate(words: Sequence[Word], verb: Word) -> bool:
         or before.lower in ("a", "an", "the")
         or after.lower == "of"
     ):
+        return False
+    if verb.tag == "VBG" and verb.lower in NOUNS and before.tag == "IN":  # "of building windows"
         return False
     if verb.tag in ("VB", "VBP") and not verb.child("aux"):  # "a bathroom stall with ..."
         subject = _subject(verb)
@@ -192,6 +225,8 @@ def _doer(verb: Word, noun: Word) -> Word | None:
 
 def _complements(words: Sequence[Word], verb: Word) -> Iterator[Complement]:
     for child in verb.children:
+        if child.dep == "npadvmod" and singular(child.lower) in TIMES:  # "last week"
+            yield Complement("when", "", span(child)[0], child)
         if child.dep not in ("prep", "agent", "advmod", "dative"):
             continue
         inner = child if child.child("pobj") else child.child("prep")  # "next to", "out of"
@@ -220,11 +255,12 @@ def _completes(verb: Word, preposition: Word, noun: Word) -> bool:
 
 def _role(verb: Word, preposition: str, noun: Word) -> str:
     name, lemma = singular(noun.lower), verb_lemma(verb.lower)
-    if name in TIMES or preposition in ("during", "after", "before", "since", "until"):
+    if name in TIMES or preposition in TIME_LINKS:
         return "when" if preposition not in ("for", "of", "with", "like") else ""
     if noun.tag == "CD":
         return "when" if len(noun.text) == 4 and noun.text.isdecimal() else ""
-    if lemma in BOUND_PREPOSITIONS.get(preposition, ()) and not verb.child("dobj"):
+    is_free = verb.child("dobj") and lemma not in ("swing", "point", "cut")  # "put it on a plate"
+    if lemma in BOUND_PREPOSITIONS.get(preposition, ()) and not is_free:
         return "what" if _realm(noun) != "place" or lemma in ("look", "stare") else "where"
     if preposition == "by" and verb.tag in ("VBN", "VBD") and lemma not in ("park", "stop", "dock"):
         return "what"

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import gc
 import itertools
 import multiprocessing
 import os
@@ -86,7 +87,9 @@ def _answered(
         yield from (_work(number, chunk, options.seed, options.pipeline) for number, chunk in jobs)
         return
     pending: collections.deque[Future] = collections.deque()
-    pool = ProcessPoolExecutor(len(first), multiprocessing.get_context("spawn"))
+    # Collecting garbage seldom saves walking the pipeline's objects again and again.
+    spawn = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(len(first), spawn, gc.set_threshold, (50_000,))
     try:
         for number, chunk in jobs:
             pending.append(pool.submit(_work, number, chunk, options.seed, options.pipeline))

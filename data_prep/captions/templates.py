@@ -48,7 +48,7 @@ def questions_about(sentence: Sentence, picture: Picture, rng: random.Random) ->
         return
     for thing in sentence.things:
         yield from _numbers(thing, sentence, picture, rng)
-        if thing.count != 0:
+        if thing.count != 0 and not thing.is_selection:
             yield from _traits(thing, sentence, picture, rng)
             yield from _kinds(thing, sentence, picture, rng)
     for action in sentence.actions:
@@ -177,7 +177,11 @@ def _roles(
     if not target or target.noun == subject.noun:
         return
     it, be = picture.reference(subject), subject.be
-    if not sentence.is_listed(target) and sentence.after(target) != "of":
+    if (
+        target.noun != "object"
+        and not sentence.is_listed(target)
+        and sentence.after(target) != "of"
+    ):
         is_location = _is_location(action)
         if is_location:
             question = f"Where {be} {it} {rng.choice([action.verb, ''])}".strip()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from data_prep.captions import lexicon
 from data_prep.captions.inflection import lemmas, singular, with_article
@@ -33,6 +33,7 @@ class Thing:
     amount: str = ""  # "group" in "a group of people"
     owned: bool = False  # "the man's hat"
     traits: dict[str, str] = dataclasses.field(default_factory=dict)  # color: "black and white"
+    predicated: str = ""  # the trait that "is" gives, and the phrase itself does not
 
     @property
     def realm(self) -> str:
@@ -47,6 +48,11 @@ class Thing:
         """Nouns of the same number can stand in for each other."""
         return "many" if self.plural else "mass" if self.noun in lexicon.MASS_NOUNS else "one"
 
+    @property
+    def is_selection(self) -> bool:
+        """ "There are two red cubes" picks some out, and says nothing of "the cubes"."""
+        return self.realm == "object" and self.count is not None
+
     def indefinite(self, phrase: str = "") -> str:
         return with_article(phrase or self.name) if self.number == "one" else phrase or self.name
 
@@ -59,12 +65,12 @@ class Thing:
             kept = [word for word in kept if trait_of(word)]  # "light", "and" go with the colour
         return f"{text_of(kept)} {self.name}".strip()
 
-    def may_be(self, other: "Thing", ignoring: str = "") -> bool:
+    def may_be(self, other: "Thing", ignoring: Container[str] = ()) -> bool:
         """Whether nothing that is said of the two tells them apart."""
         return other.noun in lexicon.namesakes(self.noun) and not any(
             values(value).isdisjoint(values(other.traits[trait]))
             for trait, value in self.traits.items()
-            if trait != ignoring and trait in other.traits
+            if trait not in ignoring and trait in other.traits
         )
 
 

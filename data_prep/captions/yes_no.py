@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from data_prep.captions import lexicon
 from data_prep.captions.facts import Action, Picture, Sentence
-from data_prep.captions.inflection import with_article
+from data_prep.captions.inflection import singular, with_article
 from data_prep.captions.records import Caption
 from data_prep.captions.templates import VAGUE_NOUNS, counted, mention
 from data_prep.captions.things import Thing, trait_of, value_of, values
@@ -77,7 +77,7 @@ def verdicts(
                     yield Verdict(
                         claim.caption, _fill(wording, text), "no" if is_true == negated else "yes"
                     )
-    yield from _denials(pictures)
+    yield from _denials(pictures, rng)
 
 
 def _fill(wording: str, text: str) -> str:
@@ -115,7 +115,7 @@ def _partners(
             yield claim, other
 
 
-def _denials(pictures: Sequence[Picture]) -> Iterator[Verdict]:
+def _denials(pictures: Sequence[Picture], rng: random.Random) -> Iterator[Verdict]:
     """ "There are no cubes" gives a no, if another picture gives the same question a yes."""
     sentences = [(p, s) for p in pictures for s in p.sentences if s.is_plain]
     witnesses = [(p, s, thing) for p, s in sentences for thing in s.things if thing.count != 0]
@@ -125,6 +125,8 @@ def _denials(pictures: Sequence[Picture]) -> Iterator[Verdict]:
         if not all(map(trait_of, absent.modifiers)):
             continue
         question = _there(absent, absent.described()).plain
+        if rng.random() < 0.5:
+            question = f"Is there {with_article(singular(absent.described()))}?"
         for other, source, thing in witnesses:
             fits = thing.noun == absent.noun or lexicon.is_a(thing.noun, absent.noun)
             if fits and thing.traits.items() >= absent.traits.items() and other is not picture:
@@ -159,6 +161,11 @@ def _is(be: str, subject: str, rest: str) -> Wording:
     return Wording(
         f"{be.capitalize()} {subject} {rest}?", f"Is it true that {subject} {be} not {rest}?"
     )
+
+
+def _leads(thing: Thing, trait: str) -> bool:
+    """Size comes before any other trait: "a large red cube"."""
+    return trait == thing.predicated and any(trait_of(w) == "size" for w in thing.modifiers[:1])
 
 
 def _there(thing: Thing, rest: str) -> Wording:
@@ -217,7 +224,7 @@ class _Claims:
 
     def _traits(self, thing: Thing) -> Iterator[Claim]:
         for trait, value in thing.traits.items():
-            if " and " in value:
+            if " and " in value or thing.is_selection:
                 continue
             possible = set().union(*map(values, self.picture.values_for(thing, trait)))
             if thing.realm != "object":  # a colour that no noun got may still be this one's
@@ -226,8 +233,12 @@ class _Claims:
             said = (w.lower for w in thing.modifiers if value_of(w, thing.noun) == value)
             text = next(said, value)
             rest = thing.described(without=trait)
-            if self.rng.random() < 0.3 and rest == thing.name and thing.realm != "object":
-                wording = _there(thing, ("a {} " if thing.number == "one" else "{} ") + rest)
+            # Of several shapes, only "the cube is red" rules out that there is a blue one.
+            is_only = trait == thing.predicated if thing.realm == "object" else rest == thing.name
+            if is_only and self.rng.random() < 0.3:
+                size, space, rest = rest.partition(" ") if _leads(thing, trait) else ("", "", rest)
+                phrase = f"{size}{space}{{}} {rest}"
+                wording = _there(thing, thing.indefinite(phrase))
             else:
                 wording = _is(thing.be, self.picture.reference(thing, without=trait), "{}")
             kind = thing.noun if trait in ("color", "material") else thing.realm

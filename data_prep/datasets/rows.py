@@ -19,6 +19,7 @@ TITLE_ROWS = 20  # how far down a header is looked for
 UNDECODED = re.compile("[\udc80-\udcff]")
 # Numbers stay text. NaN is pandas' empty cell.
 AS_TEXT: dict[str, Any] = {"parse_int": str, "parse_float": str, "parse_constant": lambda _: None}
+csv.field_size_limit(1 << 24)  # a caption may be a whole article
 
 
 class Row(NamedTuple):
