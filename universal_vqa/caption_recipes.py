@@ -49,7 +49,7 @@ def zero_shot(arguments: str) -> ConfigDict:
 
 
 def finetune(arguments: str) -> ConfigDict:
-    size, chosen = parse_arguments(arguments, SIZES, model="encoder", dataset="vqa2", ablation="")
+    size, _ = parse_arguments(arguments, SIZES, model="encoder", dataset="vqa2", ablation="")
     config = experiment(arguments, model="encoder", dataset="vqa2")
     config.task, config.new_head = "universal_vqa.training.answering:FineTuning", True
     config.update_from_flattened_dict({} if size else FINETUNE)

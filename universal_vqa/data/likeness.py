@@ -15,9 +15,9 @@ from tqdm import tqdm
 from universal_vqa.data.feature_store import FeatureStore, Regions
 from universal_vqa.data.table import cached
 
-SAME_PICTURE = 0.85  # the cosine between signatures; docs/captions.md has the margin
-SIGNATURE_WIDTH = 512
-IMAGES_AT_ONCE = 256
+SAME_PICTURE = 0.6  # the cosine between signatures; docs/captions.md has the margin
+WAVES, WAVE_WIDTH = 5, 40  # along each side; the values that a signature keeps for each pair
+IMAGES_AT_ONCE = 64
 
 
 class Signatures(NamedTuple):
@@ -58,20 +58,25 @@ def _signatures(store: FeatureStore) -> Float32[np.ndarray, "I S"]:
 
 
 def _sign(store: FeatureStore) -> Signatures:
-    """Each image's mean features, and how they lean left and up, in fewer dimensions."""
+    """A cosine transform of the features over the picture, as in a perceptual hash. Mean features
+    alone would take any two zebras for the same."""
     width, count = store.extractor.width, len(store.counts)
-    projection = np.random.default_rng(0).standard_normal((3 * width, SIGNATURE_WIDTH), np.float32)
-    vectors = np.zeros((count, SIGNATURE_WIDTH), np.float32)
+    projections = np.random.default_rng(0).standard_normal((WAVES**2, width, WAVE_WIDTH), "f")
+    vectors = np.zeros((count, WAVES**2 * WAVE_WIDTH), np.float32)
     for start in tqdm(range(0, count, IMAGES_AT_ONCE), "compare pictures", disable=None):
         rows = np.arange(start, min(start + IMAGES_AT_ONCE, count))
         regions = Regions.blank(len(rows), store.counts[rows].max(), width)
         store.read_into(regions, range(len(rows)), rows)
-        x, y = (regions.boxes[..., :2] + regions.boxes[..., 2:] - 1).transpose(2, 0, 1)
-        weights = np.stack([np.ones_like(x), 2 * x, 2 * y], 1) / store.counts[rows, None, None]
-        moments = weights.astype(np.float32) @ regions.features.astype(np.float32)
-        vectors[rows] = moments.reshape(len(rows), -1) @ projection
+        centres = (regions.boxes[..., :2] + regions.boxes[..., 2:]) / 2
+        x, y = np.moveaxis(np.cos(np.pi * centres[..., None] * np.arange(WAVES)), 2, 0)
+        waves = (x[..., None] * y[:, :, None]).reshape(*regions.mask.shape, -1)
+        waves[..., 1:] -= waves[..., 1:].mean(1, keepdims=True, where=regions.mask[..., None])
+        spectrum = _unit(waves.mT.astype(np.float32) @ regions.features.astype(np.float32))
+        vectors[rows] = (
+            (spectrum.swapaxes(0, 1) @ projections).swapaxes(0, 1).reshape(len(rows), -1)
+        )
     return Signatures(vectors)
 
 
-def _unit(vectors: Float32[np.ndarray, "I S"]) -> Float32[np.ndarray, "I S"]:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+def _unit(vectors: Float32[np.ndarray, "... S"]) -> Float32[np.ndarray, "... S"]:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
