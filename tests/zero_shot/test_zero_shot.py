@@ -1,0 +1,174 @@
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import universal_vqa
+from tests.helpers import refusal, saved_arrays, uvqa
+from tests.zero_shot.world import COLOURS, IMAGES, SCORED
+from universal_vqa.config import load_config
+from universal_vqa.errors import UserError
+from universal_vqa.training import controls
+from universal_vqa.training.answerer import Answerer
+from universal_vqa.training.step import compile_step, read_feed, start_state
+from universal_vqa.training.train import create_task
+from universal_vqa.training.trained import restore
+from universal_vqa.training.weights import Blueprint
+
+TINY = {
+    "network.width": 16,
+    "network.heads": 2,
+    "network.layers": 2,
+    "tasks": "mlm,mqa,itm,swa",
+    "batch_size": 16,
+    "epochs": 12,
+    "optimizer.rate": 1e-2,
+    "holdout": 0.1,
+    "word_dropout": 0.1,
+}
+CONFIG = "configs/zero_shot.py:narrow"
+PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "what", "color", "is", "it", "?", "thing"]
+
+
+def flags(**values):
+    return [f"--config.{key}={value}" for key, value in (TINY | values).items()]
+
+
+def task_of(root, **values):
+    return create_task(load_config(CONFIG, flags(**values)), root)
+
+
+def results_of(run):
+    return {entry["dataset"]: entry for entry in json.loads((run / "results.json").read_text())}
+
+
+def trained_images(task):
+    return {int(image) for image in task.card["zero_shot"]["images"]["coco"]}
+
+
+@pytest.fixture(scope="module")
+def run(captioned, tmp_path_factory):
+    workdir, bert = tmp_path_factory.mktemp("zero_shot"), tmp_path_factory.mktemp("bert")
+    (bert / "vocab.txt").write_text("\n".join([*PIECES, *COLOURS, *(f"##{n}" for n in range(10))]))
+    places = [f"--data_dir={captioned}", f"--workdir={workdir}"]
+    uvqa("train", f"--config={CONFIG}", *places, *flags(word_pieces=bert))
+    shutil.rmtree(bert)  # a run carries its own pieces
+    return workdir
+
+
+def test_it_answers_human_questions_by_looking(run):
+    results = results_of(run)
+    assert list(results) == ["captions", "gqa", "vqa2"]
+    vqa, beside = results["vqa2"], results["vqa2"]["zero_shot"]
+    assert (vqa["metric"], vqa["score"], beside["exact_match"]) == ("vqa_accuracy", 100, 100)
+    assert beside["shuffled_images"] < 80 and beside["always_yes"] == 0
+    assert (beside["left_out"], beside["captioned_images"]) == (10, 0)
+
+
+def test_a_run_cuts_new_questions_into_its_own_pieces(run):
+    model = universal_vqa.load(run)
+    assert model.answerer.vocabulary.tokenizer.split("Thing42?") == ["thing", "##4", "##2", "?"]
+    assert model.answer(model.stored_regions(78), "What color is it?")[0].answer == "red"
+
+
+def test_nothing_human_and_no_caption_of_a_scored_image_is_learned(captioned):
+    task = task_of(captioned)
+    scored = {image for images in SCORED.values() for image in images}
+    assert trained_images(task) == set(IMAGES[:-4]) - scored
+    assert task.card["zero_shot"]["left_out"] == {"captions/val": 0, "gqa/val": 7, "vqa2/val": 10}
+    known = {*task.answerer.vocabulary.words, *task.answerer.vocabulary.answers}
+    assert not known & {"humanword", "humananswer", *(f"thing{image}" for image in scored)}
+    assert {part.dataset.name for part in task.held_parts} == {"captions"}
+
+
+def test_keeping_captions_is_a_choice_that_the_run_records(captioned):
+    task = task_of(captioned, keep_captions_of="vqa2")
+    assert task.card["zero_shot"]["kept"] == ["vqa2"]
+    assert set(SCORED["vqa2"][:10]) <= trained_images(task)
+    assert not set(SCORED["gqa"]) & trained_images(task)
+
+
+def test_a_later_score_on_captioned_images_is_marked(run, capsys):
+    copy = shutil.copytree(run, run.with_name("evaluated"))
+    uvqa("eval", copy, "--dataset=vqa2", "--split=train")
+    assert "NOT ZERO-SHOT: 8 of its images had captions in training" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"dataset": "vqa2"}, "holds people's questions"),
+        ({"tasks": "mlm"}, "takes swa"),
+        ({"sources": "paraphrase"}, "made by qasrl, rule, template"),
+        ({"levels": "1,5"}, r"have \[1, 3\]"),
+        ({"benchmarks": "captions/train"}, "Every captioned image"),
+        ({"keep_captions_of": "vqacp2"}, "not scored"),
+    ],
+)
+def test_refusals(captioned, values, message):
+    with pytest.raises(UserError, match=message):
+        task_of(captioned, **values)
+
+
+def test_sources_samples_and_levels_narrow_what_is_learned(captioned):
+    task = task_of(captioned, sources="template,rule", samples=40, levels=1, holdout=0)
+    assert len(task.supply.examples) == 40
+    assert sorted(task.answerer.vocabulary.answers) == sorted(COLOURS)
+    regions = task.supply.examples.regions(np.arange(2))
+    assert task.answerer.visible(regions).boxes.tolist() == [[[0, 0, 1, 1]]] * 2
+
+
+def test_a_process_takes_its_rows_of_the_one_batch(captioned):
+    task = task_of(captioned)
+    whole, half = task.batch(3, slice(0, 16)), task.batch(3, slice(8, 16))
+    assert half.exercises.keys() == {"mlm", "mqa", "itm"}
+    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a[8:], b), whole, half)
+
+
+def test_accumulating_gives_the_step_of_the_whole_batch_with_weighted_tasks(captioned):
+    steps = []
+    for pieces in (1, 4):
+        values = {"runtime.microbatches": pieces, "task_weights.itm": 3, "network.dropout": 0.1}
+        task = task_of(captioned, tasks="itm,swa", **values, **{"optimizer.name": "sgd"})
+        blueprint = Blueprint(task.create_model)
+        rng = np.random.default_rng(0)
+        params = {k: np.float32(rng.normal(0, 0.3, x.shape)) for k, x in blueprint.params.items()}
+        state = jax.tree.map(np.array, start_state(task, params, {}))
+        state = compile_step(task, blueprint)(state, task.constants, read_feed(task, slice(16), 0))
+        steps.append((state.moments, {k: t.compute() for k, t in state.gauges.tallies.items()}))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), *steps)
+    assert steps[0][1]["loss"] > 3 * steps[0][1]["itm"] > 0
+
+
+@pytest.mark.parametrize("new_head", [True, False])
+def test_fine_tuning_keeps_the_encoder_and_chooses_a_head(run, captioned, new_head):
+    values = {"init_from": run, "new_head": new_head, "dataset": "gqa", "train_splits": "val"}
+    overrides = [f"--config.{key}={value}" for key, value in values.items()]
+    task = create_task(load_config("configs/finetune.py:narrow", overrides), captioned)
+    fresh = {k: np.zeros(x.shape, "f") for k, x in Blueprint(task.create_model).params.items()}
+    start, before = task.pretrained(fresh, {}), saved_arrays(run, "best")
+    np.testing.assert_array_equal(start["layer.query.kernels.0"], before["layer.query.kernels.0"])
+    old = Answerer.from_card(restore(run).card).vocabulary.answers
+    assert ("classifier.bias" not in start) == new_head
+    assert (task.answerer.vocabulary.answers[: len(old)] != old) == new_head
+    assert "zero_shot" not in task.card
+
+
+def test_fine_tuning_needs_a_run(captioned, tmp_path):
+    places = [f"--data_dir={captioned}", f"--workdir={tmp_path}"]
+    assert "--config.init_from" in refusal("train", "--config=configs/finetune.py", *places)
+
+
+def test_shuffling_gives_all_of_an_images_questions_one_other_image():
+    images = np.repeat(np.arange(7), 3)
+    others = controls.shuffled(images)
+    assert (others != images).all() and sorted(others) == sorted(images)
+    assert (others.reshape(7, 3) == others[::3, None]).all()
+
+
+def test_the_interval_counts_images_and_not_questions():
+    marks = np.array([0, 100.0] * 50)
+    expected = 1.96 * marks.std(ddof=1) / 10
+    assert controls._interval(marks, np.full(100, 7)) == pytest.approx(expected)
