@@ -22,11 +22,6 @@ class Step(NamedTuple):
     inputs: Sequence[int] = ()  # positions of earlier steps
     value_inputs: Sequence[str] = ()
 
-    @classmethod
-    def from_json(cls, step: dict[str, Any]) -> "Step":
-        # The release says `function`; files from the public generator say `type`.
-        return cls(step.get("function") or step["type"], step["inputs"], step["value_inputs"])
-
 
 class SceneSets:
     """The sets of a scene's objects that programs ask for."""

@@ -11,6 +11,7 @@ from data_prep.scenes.programs import AmbiguousProgramError, SceneSets, Step, ex
 from data_prep.scenes.template import BUILT_IN
 from data_prep.scenes.world import PALETTES
 from tests.helpers import refusal, uvqa
+from tests.scenes.stored import program_of
 
 
 def read(folder, kind, split="train"):
@@ -20,7 +21,7 @@ def read(folder, kind, split="train"):
 def check_answers(folder):
     scenes, questions = read(folder, "scenes"), read(folder, "questions")
     for question in questions:
-        program = [Step.from_json(step) for step in question["program"]]
+        program = program_of(question)
         # An ambiguous program raises.
         assert execute(program, SceneSets(scenes[question["image_index"]])) == question["answer"]
         assert not re.search(r"[<>\[\]]|  ", question["question"])
@@ -43,7 +44,7 @@ def test_built_in_templates_cover_all_families_and_several_hops(built_in):
 def test_each_of_two_relations_that_must_both_hold_is_needed(built_in):
     scenes, checked = read(built_in, "scenes"), 0
     for question in read(built_in, "questions"):
-        program = [Step.from_json(step) for step in question["program"]]
+        program = program_of(question)
         functions = [step.function for step in program]
         for i in range(len(program)) if "intersect" in functions else ():
             if functions[i] == "relate":

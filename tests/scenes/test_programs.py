@@ -11,6 +11,7 @@ from data_prep.scenes.programs import (
     answer_text,
     execute,
 )
+from tests.scenes.stored import program_of
 
 
 def thing(size, color, material, shape, x):
@@ -81,6 +82,6 @@ def test_every_real_program_gives_its_recorded_answer(reference):
     ]
     assert len(questions) == 935
     for question in questions:
-        program = [Step.from_json(step) for step in question["program"]]
+        program = program_of(question)
         scene = SceneSets(scenes[question["image_filename"]])
         assert execute(program, scene) == answer_text(question["answer"]), question["question"]
