@@ -16,6 +16,7 @@ from data_prep.captions.words import Word
 
 OPENING = re.compile(r"((there|this|here|it) (is|are|'s)|(the|this) \w+ (shows|has|contains))?")
 COPULA = re.compile(r"((that|which|who) )?(is|are) ")
+LIGHT_VERBS = lexicon.words("get take make give")  # in "getting relief" no thing is got
 HEDGES = lexicon.words("not n't never if maybe perhaps might would could like or either neither")
 
 
@@ -56,7 +57,10 @@ class Sentence:
         if before in ("and", ","):
             return True
         following = self.words[thing.end + 1 : thing.end + 2]
-        is_noun_phrase = any(not word.tag.startswith(("VB", "IN")) for word in following)
+        is_noun_phrase = any(
+            word.lower in lexicon.NOUNS or not word.tag.startswith(("VB", "IN"))
+            for word in following
+        )
         return self.after(thing) in ("and", ",") and is_noun_phrase
 
     def _between(self, start: int, end: int) -> str:
@@ -86,6 +90,8 @@ class Sentence:
             link = COPULA.sub("", self._between(self.topic.end, target.start), count=1)
             if link == "in" and target.realm == "clothing" and self.topic.realm == "person":
                 yield Action(self.topic, "wearing", "", target, "wear")
+            elif link == "in" and target.amount:
+                return  # to be in a crowd of people is not to be in the people
             elif link in lexicon.PLACE_PREPOSITIONS and target.realm != "clothing":
                 yield Action(self.topic, "", link, target)
 
@@ -101,7 +107,8 @@ class Sentence:
                 continue
             action = Action(subject, event.participle, lemma=event.lemma, passive=event.passive)
             if event.object:
-                if target := thing_at(event.object):
+                target = thing_at(event.object)
+                if target and (target.realm or event.lemma not in LIGHT_VERBS):
                     yield action._replace(target=target)
                 continue
             for _, preposition, start, noun in event.complements[:1]:

@@ -1,27 +1,73 @@
 """QA-SRL questions: one for each role of a verb, with "someone" or "something" in the others."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from data_prep.captions import lexicon
-from data_prep.captions.inflection import verb_form
-from data_prep.captions.roles import Event, clauses, core, is_person, phrase, span
-from data_prep.captions.words import Word
+from data_prep.captions.inflection import lemmas, singular, verb_form, verb_lemma
+from data_prep.captions.roles import INTENDING_VERBS, Event, clauses, core, is_person, phrase, span
+from data_prep.captions.words import Word, text_of
 
 PLURAL_AUXILIARIES = {"are": "is", "am": "is", "were": "was", "have": "has", "do": "does"}
 COMPLETE_VERBS = lexicon.words(
     "sit stand walk smile pose fly park sleep graze run jump ski surf skateboard drive play eat "
     "wait rest float swim land stop travel work"
 )
+INCOMPLETE_VERBS = lexicon.words("get take make look put go use come")
+STILL_VERBS = lexicon.words("sit rest hang have contain lean grow float hold fly")
 CLAUSE_SLOTS = {"said": "something", "intended": "to do something"}
 CONTRACTIONS = {"'s": "is", "'re": "is", "'m": "is", "'ve": "has", "'ll": "will", "'d": "would"}
 CONTRACTIONS |= {"ca": "can", "wo": "will"}
+MAX_ANSWER_WORDS = 12
+PRONOUNS = lexicon.words("something anything someone somebody nothing other one")  # tagged as nouns
+RUN_ON_VERBS = lexicon.words(
+    "playing sitting standing holding wearing looking laying eating watching"
+)
 
 
 class Role(NamedTuple):
     question: str
     start: int  # the answer's span
     end: int
+
+
+def phrase_questions(words: Sequence[Word], event: Event) -> Iterator[tuple[str, str]]:
+    """The questions and answers of those roles that tell of the picture."""
+    if not _is_in_view(event):
+        return
+    for question, start, end in roles_of(words, event):
+        if _names_something(answer := words[start:end]):
+            yield question, text_of(answer)
+
+
+def _is_in_view(event: Event) -> bool:
+    if event.passive:
+        return event.lemma not in ("take", "see", "show", "picture")  # these tell of the photograph
+    if event.verb.tag in ("VBD", "VBN") and not event.auxiliaries:
+        return False  # a caption that seems to be in the past tense has been parsed wrongly
+    if "to" in event.auxiliaries and verb_lemma(event.verb.head.lower) not in INTENDING_VERBS:
+        return False  # a purpose: "stopping to take a break"
+    if not event.subject:
+        return False
+    # Without knowing the subject there is no choosing between "someone" and "something".
+    doer = core(event.subject).lower
+    return is_person(event.subject) or singular(doer) in lexicon.NOUNS or event.lemma in STILL_VERBS
+
+
+def _names_something(answer: Sequence[Word]) -> bool:
+    """Not a pronoun, nor a phrase that breaks off or runs on into the next clause."""
+    if not 0 < len(answer) <= MAX_ANSWER_WORDS:
+        return False
+    last = answer[-1]
+    is_noun = singular(last.lower) in lexicon.NOUNS or (
+        last.tag.startswith("NN") and ("NOUN" in lemmas(last.lower) or not last.text.islower())
+    )
+    runs_on = any(
+        word.tag == "VBG" and word.lower in RUN_ON_VERBS and before.tag != "DT"
+        for before, word in itertools.pairwise(answer)
+    )
+    return is_noun and last.lower not in PRONOUNS and not runs_on
 
 
 def roles_of(words: Sequence[Word], event: Event) -> Iterator[Role]:
@@ -50,7 +96,8 @@ def roles_of(words: Sequence[Word], event: Event) -> Iterator[Role]:
     if event.subject and (event.object or tail(event.subject) or not _needs_more(event)):
         yield ask(event.subject, _wh(event.subject), plain, direct, tail(event.subject))
     if event.object:
-        yield ask(event.object, _wh(event.object), auxiliary, subject, verb)
+        ending = "somewhere" if event.lemma in ("put", "place") and not event.particle else ""
+        yield ask(event.object, _wh(event.object), auxiliary, subject, verb, ending)
     for role, clause in clauses(event.verb):
         ending = {"said": "", "intended": "to do", "when": direct or tail(clause)}[role]
         question = " ".join(filter(None, [auxiliary, subject, verb, ending]))
@@ -69,7 +116,7 @@ def roles_of(words: Sequence[Word], event: Event) -> Iterator[Role]:
 def _needs_more(event: Event) -> bool:
     """ "Who is getting?" is no question."""
     following = event.verb.child("xcomp", "acomp", "oprd", "prep", "dobj")
-    is_relation = event.lemma in lexicon.STATIVE_VERBS or event.lemma in ("get", "take", "make")
+    is_relation = event.lemma in lexicon.STATIVE_VERBS or event.lemma in INCOMPLETE_VERBS
     return is_relation or (following is not None and event.lemma not in COMPLETE_VERBS)
 
 
@@ -91,7 +138,8 @@ def _verb_slots(event: Event) -> tuple[str, str, str]:
     if chain and chain[0] in ("be", "being", "been", "having", "get", "gets", "getting", "got"):
         chain = ["is"] if event.passive else ["has"] if tag == "VBN" else []
     if "to" in event.auxiliaries and not chain:
-        chain = ["is", "going", "to"]
+        above = verb_lemma(event.verb.head.lower)
+        chain = ["is", verb_form(above if above in INTENDING_VERBS else "go", "VBG"), "to"]
     elif not chain and event.passive:
         chain = ["is"]
     elif not chain and tag not in ("VBD", "VBN") and event.lemma not in lexicon.STATIVE_VERBS:

@@ -9,23 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from data_prep.captions import lexicon, templates
+from data_prep.captions import templates
 from data_prep.captions.facts import Picture, Sentence
-from data_prep.captions.qasrl import roles_of
+from data_prep.captions.qasrl import phrase_questions
 from data_prep.captions.records import Caption, Pair
 from data_prep.captions.rewording import reworded
-from data_prep.captions.words import sentences_of, text_of, words_of
+from data_prep.captions.words import sentences_of, words_of
 from data_prep.captions.yes_no import Verdict, verdicts
 
 if TYPE_CHECKING:
     from spacy.language import Language
 
 REWORDED_SHARE = 0.35  # of template questions are offered to the rules
-MAX_ANSWER_WORDS = 12
-PRONOUNS = lexicon.words(  # as answers, they say nothing of the picture
-    "i you he she it we they me him her us them himself herself itself themselves this that "
-    "something anything someone somebody nothing"
-)
 # A handful of images has too few words to exchange, so these lend theirs.
 FEW_IMAGES = 10
 STAND_INS = ("A dog.", "A horse.", "A bus.", "A pizza.", "A woman.", "A beach.", "Cows.", "Boats.")
@@ -87,10 +82,8 @@ def _pairs(picture: Picture, answered: Sequence[Verdict], rng: random.Random) ->
         for asked in templates.questions_about(sentence, picture, rng):
             yield from templated(sentence.caption, *asked)
         for event in sentence.events:
-            for question, start, end in roles_of(sentence.words, event):
-                answer = text_of(sentence.words[start:end])
-                if 0 < end - start <= MAX_ANSWER_WORDS and answer.lower() not in PRONOUNS:
-                    yield pair(sentence.caption, question, answer, "phrase", "qasrl")
+            for question, answer in phrase_questions(sentence.words, event):
+                yield pair(sentence.caption, question, answer, "phrase", "qasrl")
     for asked in templates.questions_about_given(picture, rng):
         yield from templated(picture.captions[0], *asked)
     for caption, question, answer in answered:

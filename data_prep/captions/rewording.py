@@ -49,7 +49,7 @@ FORMS = {
         r"What do you see \1?",
         r"What's \1?",
     ),
-    r"Who is (.+)\?": (r"Who's \1?", r"Who can be seen \1?"),
+    r"Who is (?!the )(.+)\?": (r"Who's \1?", r"Who can be seen \1?"),
 }
 SYNONYMS = {
     "the picture": tuple(f"{word} {noun}" for word in ("the", "this") for noun in PICTURE),

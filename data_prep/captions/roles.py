@@ -27,11 +27,16 @@ REPORTING_VERBS = lexicon.words(
     "say read state report announce claim believe think know add note suggest explain indicate"
 )
 INTENDING_VERBS = lexicon.words("try attempt prepare want wait learn plan pretend begin start hope")
+UNACCOMPANIED_VERBS = lexicon.words("show see picture display use wear have")  # take no "with"
+MEALS = lexicon.words("meal breakfast lunch dinner")
+IDIOMS = {("take", "place"), ("take", "part"), ("take", "care"), ("make", "way"), ("have", "fun")}
 TIME_LINKS = lexicon.words("during after before since until while when")
 # "On" in "sitting on a bench" is a place, but not in "talking on a phone".
 BOUND_PREPOSITIONS = {
     "at": lexicon.words("look stare smile swing point gaze laugh glance bark"),
-    "on": lexicon.words("talk work chew feed focus put try turn type munch nibble snack speak"),
+    "on": lexicon.words(
+        "talk work chew feed focus put try turn type munch nibble snack speak wait"
+    ),
     "in": lexicon.words("dress cover wrap participate engage cut clothe smother coat"),
     "into": lexicon.words("bite cut turn look stare make"),
     "over": lexicon.words("look"),
@@ -73,7 +78,7 @@ def events_in(words: Sequence[Word]) -> Iterator[Event]:
         direct = verb.child("dobj")
         perfect = any(verb_lemma(word) == "have" for word in auxiliaries)
         passive = verb.tag == "VBN" and (bool(verb.child("auxpass")) or not (perfect or direct))
-        if verb.tag == "VBD" and not direct and _is_participle(words, verb):
+        if verb.tag == "VBD" and not direct and _is_participle(verb):
             passive = True
         if "to" in auxiliaries and not verb.head.tag.startswith("VB"):  # "a day to sit outside"
             continue
@@ -87,6 +92,12 @@ def events_in(words: Sequence[Word]) -> Iterator[Event]:
         lemma, subject = verb_lemma(verb.lower), _subject(verb)
         if direct and lemma in ("sit", "stand", "lie", "lay", "go") and _realm(direct) != "part":
             continue  # the caption has lost a preposition
+        if particle and particle.lower in ("on", "in") and lemma in lexicon.POSTURES:
+            continue  # the parser has
+        if direct and lemma == "walk" and _realm(direct) not in ("animal", "vehicle"):
+            continue
+        if direct and (lemma, direct.lower) in IDIOMS:
+            continue
         if subject and not passive and lemma in MINDFUL_DEEDS and _realm(subject) in LIFELESS:
             continue
         yield Event(
@@ -129,7 +140,7 @@ def phrase(words: Sequence[Word], noun: Word, verb: Word) -> tuple[int, int]:
     start, end = span(noun)
     for word in noun.subtree():
         is_clause = word.dep in CLAUSES or (word.dep == "conj" and word.tag.startswith("VB"))
-        if word.index > noun.index and (is_clause or word is verb):
+        if word.index > noun.index and (is_clause or word is verb or _is_aside(words, word)):
             end = min(end, max(noun.index + 1, span(word)[0]))
     if noun.index < verb.index:
         end = min(end, verb.index)
@@ -140,6 +151,15 @@ def phrase(words: Sequence[Word], noun: Word, verb: Word) -> tuple[int, int]:
     while start < noun.index and words[start].tag in (",", ":", "CC", "``", "''"):
         start += 1
     return start, end
+
+
+def _is_aside(words: Sequence[Word], word: Word) -> bool:
+    """Of "with food on her face" the parser often gives a noun only the first half."""
+    if word.lower != "with":
+        return False
+    following = words[span(word)[1] :]
+    is_cut = bool(following) and following[0].tag in ("IN", "RP", "RB")
+    return is_cut or any(below.tag in ("PRP", "PRP$") for below in word.subtree())
 
 
 def core(noun: Word) -> Word:
@@ -165,6 +185,10 @@ def _after_of(noun: Word) -> Word | None:
 def _is_predicate(words: Sequence[Word], verb: Word) -> bool:
     if not verb.tag.startswith("VB") or verb_lemma(verb.lower) in ("", "be"):
         return False
+    if any(
+        c.dep.startswith("aux") and verb_lemma(c.lower) in lexicon.POSTURES for c in verb.children
+    ):
+        return False  # "sit opened"
     if verb.dep not in ("ROOT", "acl", "relcl", "advcl", "conj", "xcomp", "ccomp", "pcomp"):
         return False
     before, after = words[verb.index - 1], words[min(verb.index + 1, len(words) - 1)]
@@ -184,10 +208,10 @@ def _is_predicate(words: Sequence[Word], verb: Word) -> bool:
     return True
 
 
-def _is_participle(words: Sequence[Word], verb: Word) -> bool:
+def _is_participle(verb: Word) -> bool:
     """Captions seldom use the past tense: "a bus parked on a street" has no finite verb."""
     same_form = verb.lower == verb_form(verb_lemma(verb.lower), "VBN")
-    return same_form and words[0].text.islower() and verb.child("prep", "agent") is not None
+    return same_form and verb.child("prep", "agent") is not None
 
 
 def _subject(verb: Word) -> Word | None:
@@ -250,11 +274,13 @@ def _completes(verb: Word, preposition: Word, noun: Word) -> bool:
     if preposition.lower != "with":
         return True
     is_aside = any(word.tag == "PRP" or word.lower == "background" for word in noun.subtree())
-    return not is_aside and verb_lemma(verb.lower) not in ("show", "see", "picture", "display")
+    return not is_aside and verb_lemma(verb.lower) not in UNACCOMPANIED_VERBS
 
 
 def _role(verb: Word, preposition: str, noun: Word) -> str:
     name, lemma = singular(noun.lower), verb_lemma(verb.lower)
+    if preposition in ("after", "before") and name in NOUNS and name not in MEALS:
+        return "what" if preposition == "after" else "where"  # "chasing after a frisbee"
     if name in TIMES or preposition in TIME_LINKS:
         return "when" if preposition not in ("for", "of", "with", "like") else ""
     if noun.tag == "CD":
@@ -267,5 +293,6 @@ def _role(verb: Word, preposition: str, noun: Word) -> str:
     if preposition in PLACE_PREPOSITIONS:
         worn = preposition == "in" and _realm(noun) == "clothing"
         idiom = name not in NOUNS and not noun.child("det", "poss") and noun.tag == "NN"
-        return "" if worn or idiom else "where"
+        held = preposition == "by" and _realm(noun) == "part"  # "by the arm"
+        return "" if worn or idiom or held or lemma in lexicon.STATIVE_VERBS else "where"
     return "what" if preposition in ("with", "from", "to", "for", "about", "out of") else ""

@@ -16,6 +16,8 @@ COUNTING = (
     "How many {} can be seen?",
     "What is the count of {}?",
 )
+OTHERS = lexicon.words("other another others")
+MENTIONS_OF_ONE = 4
 COLORING = ("What color {be} {it}?", "What color {be} {it}?", "What is the color of {it}?")
 # The kinds that people ask after, most specific first.
 NAMING = {
@@ -75,7 +77,7 @@ def counted(thing: Thing, sentence: Sentence, picture: Picture) -> str:
         return ""
     if any(other is not thing and _overlap(thing, other) for other in sentence.things):
         return ""  # "two dogs chase a dog"
-    if any(word.lower in ("other", "another", "others") for word in sentence.words):
+    if any(word.lower in OTHERS for word in sentence.words):
         return ""
     if any(given.noun == thing.noun and given.count for given in picture.given):
         return ""
@@ -94,9 +96,26 @@ def _overlap(thing: Thing, other: Thing) -> bool:
     return thing.may_be(other) and not (is_broader and thing.realm == "object")
 
 
+def _is_alone(thing: Thing, picture: Picture) -> bool:
+    """One "a dog" proves no count, but several captions that never tell of a second dog do."""
+    if thing.realm not in ("animal", "vehicle") or thing.noun in VAGUE_NOUNS or picture.given:
+        return False
+    kin = [
+        [t for t in s.things if t.noun in lexicon.namesakes(thing.noun)] for s in picture.sentences
+    ]
+    mentions = [other for things in kin for other in things]
+    if any(len(things) > 1 for things in kin) or picture.words & OTHERS:
+        return False
+    is_first = mentions[0] is thing  # so that it is asked once
+    is_one = all(t.number == "one" and not t.amount and t.count in (None, 1) for t in mentions)
+    return is_first and is_one and len(mentions) >= MENTIONS_OF_ONE
+
+
 def _numbers(
     thing: Thing, sentence: Sentence, picture: Picture, rng: random.Random
 ) -> Iterator[Asked]:
+    if thing is sentence.topic and _is_alone(thing, picture):
+        yield Asked(rng.choice(COUNTING).format(plural(thing.name)), "1", "number")
     if not (things := counted(thing, sentence, picture)):
         return
     if thing.count == 0 and sentence.topic is not thing:  # "a pizza with no olives"
@@ -193,7 +212,7 @@ def _roles(
         wh = "Who" if subject.realm == "person" else "What"
         is_still = action.lemma in lexicon.POSTURES and action.preposition and wh == "What"
         predicate = action.preposition if is_still and rng.random() < 0.5 else action.predicate
-        if subject.noun not in VAGUE_NOUNS:
+        if subject.noun not in VAGUE_NOUNS and not (target.owned and target.realm == "part"):
             question = f"{wh} is {predicate} {mention(action, picture)}?"
             yield Asked(question, subject.name, "object")
     if subject.realm in ("person", "animal") and action.lemma in PASTIMES and action.preposition:

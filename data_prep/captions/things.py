@@ -17,6 +17,7 @@ NOT_COLORED = lexicon.words("bean onion pepper wine juice slice olive")
 FROM_NOUNS = lexicon.words("covered lined filled capped topped shaped colored themed powered sized")
 SHAPE_SPELLINGS = SPELLINGS | {"shiny": "metal", "matte": "rubber"}  # as in CLEVR
 SHAPE_NAMES = {"thing": "object", "ball": "sphere", "block": "cube"}
+INEXACT = lexicon.words("or to than least about almost nearly number - /")  # before a number
 DENIALS = lexicon.words("no without")
 
 
@@ -227,7 +228,7 @@ def _read_determiners(words: Sequence[Word], thing: Thing, limit: int) -> None:
     if untraited in (["single"], ["lone"]):  # but not "a single engine plane"
         numbers.append(1)
     before = _at(words, thing.start - 1)
-    inexact = before in ("or", "to", "than", "least", "about", "number", "-", "/")
+    inexact = before in INEXACT or (before == "over" and thing.start == 1)
     if before in DENIALS or thing.determiner in DENIALS:
         thing.count = 0
     elif len(numbers) == 1 and (numbers[0] != 1) == thing.plural and not inexact:

@@ -6,53 +6,21 @@ claims are alike exchange their words. Each is asked with its own word (yes) and
 """
 
 import collections
-import dataclasses
 import itertools
 import random
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from data_prep.captions import lexicon
-from data_prep.captions.facts import Action, Picture, Sentence
-from data_prep.captions.inflection import singular, with_article
+from data_prep.captions.claims import Claim, claims_of
+from data_prep.captions.facts import Picture
+from data_prep.captions.inflection import plural, singular, with_article
 from data_prep.captions.records import Caption
-from data_prep.captions.templates import VAGUE_NOUNS, counted, mention
-from data_prep.captions.things import Thing, trait_of, value_of, values
+from data_prep.captions.things import Thing, trait_of
 
-CLAIMS_PER_SENTENCE = 3
-PRESENCE_SHARE = 0.5  # of the things after the first, which would crowd out all other claims
 NEGATED_SHARE = 0.08
 TRIES = 4  # partners to try for each word
-OPPOSITES = {
-    "left of": "sides",
-    "right of": "sides",
-    "to the left of": "sides at length",
-    "to the right of": "sides at length",
-    "on the left side of": "sides in full",
-    "on the right side of": "sides in full",
-    "behind": "depth",
-    "in front of": "depth",
-    "on top of": "height",
-    "under": "height",
-}
-NUMBER_WORDS = list(lexicon.NUMBERS)
-
-
-class Wording(NamedTuple):
-    """With {} for the open word."""
-
-    plain: str
-    negated: str
-
-
-@dataclasses.dataclass(slots=True, eq=False)
-class Claim:
-    caption: Caption
-    context: tuple[str, ...]  # only claims with the same context exchange words
-    word: str
-    text: str  # the word as it goes into the wording: "a kite"
-    possible: Container[str]  # the words that may be true of this picture too
-    wording: Wording
+WITNESSES = 4  # pictures to set against each denial
 
 
 class Verdict(NamedTuple):
@@ -66,7 +34,7 @@ def verdicts(
 ) -> Iterator[Verdict]:
     contexts = collections.defaultdict(list)
     for picture in pictures:
-        for claim in _claims_of(picture, rng):
+        for claim in claims_of(picture, rng):
             contexts[claim.context].append(claim)
     for claims in contexts.values():
         for one, other in _partners(claims, closeness, rng):
@@ -116,178 +84,40 @@ def _partners(
 
 
 def _denials(pictures: Sequence[Picture], rng: random.Random) -> Iterator[Verdict]:
-    """ "There are no cubes" gives a no, if another picture gives the same question a yes."""
-    sentences = [(p, s) for p in pictures for s in p.sentences if s.is_plain]
-    witnesses = [(p, s, thing) for p, s in sentences for thing in s.things if thing.count != 0]
-    for picture, sentence in sentences:
-        if not (absent := sentence.topic) or absent.count != 0 or not absent.plural:
+    """ "There are no cubes" says no to "Is there a cube?" and to "Is there a red cube?".
+
+    Each is asked only if another picture gives the same question a yes.
+    """
+    sentences = [s for p in pictures for s in p.sentences if s.is_plain]
+    named = [(s.caption, t) for s in sentences for t in s.things if t.count != 0]
+    used: set[tuple[str, str]] = set()
+    for sentence in sentences:
+        absent, denier = sentence.topic, sentence.caption
+        if not absent or absent.count != 0 or not absent.plural or not _is_simple(absent):
             continue
-        if not all(map(trait_of, absent.modifiers)):
-            continue
-        question = _there(absent, absent.described()).plain
-        if rng.random() < 0.5:
-            question = f"Is there {with_article(singular(absent.described()))}?"
-        for other, source, thing in witnesses:
-            fits = thing.noun == absent.noun or lexicon.is_a(thing.noun, absent.noun)
-            if fits and thing.traits.items() >= absent.traits.items() and other is not picture:
-                yield Verdict(sentence.caption, question, "no")
-                yield Verdict(source.caption, question, "yes")
-                witnesses = [entry for entry in witnesses if entry[0] is not other]
-                break
+        witnesses = [(c, t) for c, t in named if c.image != denier.image and _fits(t, absent)]
+        for place, (caption, thing) in enumerate(
+            rng.sample(witnesses, min(WITNESSES, len(witnesses)))
+        ):
+            is_narrower = place % 2 and _is_simple(thing) and not thing.predicated
+            question = _exists(thing if is_narrower else absent, rng)
+            if used.isdisjoint(both := {(denier.image, question), (caption.image, question)}):
+                used |= both
+                yield Verdict(denier, question, "no")
+                yield Verdict(caption, question, "yes")
 
 
-def _claims_of(picture: Picture, rng: random.Random) -> Iterator[Claim]:
-    seen = set()
-
-    def new(claims: list[Claim], most: int) -> Iterator[Claim]:
-        claims = [claim for claim in claims if (claim.context, claim.word) not in seen]
-        for claim in rng.sample(claims, min(most, len(claims))):
-            if (claim.context, claim.word) not in seen:
-                seen.add((claim.context, claim.word))
-                yield claim
-
-    for sentence in picture.sentences:
-        if sentence.is_plain:
-            yield from new(list(_Claims(sentence, picture, rng)), CLAIMS_PER_SENTENCE)
-    given = [
-        _presence(thing, picture, picture.captions[0], False, rng)
-        for thing in picture.given
-        if thing.count != 0
-    ]
-    yield from new(given, len(given))
+def _is_simple(thing: Thing) -> bool:
+    return all(map(trait_of, thing.modifiers))
 
 
-def _is(be: str, subject: str, rest: str) -> Wording:
-    return Wording(
-        f"{be.capitalize()} {subject} {rest}?", f"Is it true that {subject} {be} not {rest}?"
-    )
+def _fits(thing: Thing, kind: Thing) -> bool:
+    is_kind = thing.noun == kind.noun or lexicon.is_a(thing.noun, kind.noun)
+    return is_kind and thing.traits.items() >= kind.traits.items()
 
 
-def _leads(thing: Thing, trait: str) -> bool:
-    """Size comes before any other trait: "a large red cube"."""
-    return trait == thing.predicated and any(trait_of(w) == "size" for w in thing.modifiers[:1])
-
-
-def _there(thing: Thing, rest: str) -> Wording:
-    return _is(thing.be, "there", rest if thing.number == "one" else f"any {rest}")
-
-
-def _presence(
-    thing: Thing, picture: Picture, caption: Caption, is_topic: bool, rng: random.Random
-) -> Claim:
-    wordings = [_there(thing, "{}"), _there(thing, "{}"), _there(thing, "{} in the picture")]
-    if is_topic or lexicon.is_a(thing.noun, "room"):
-        wordings += [_is(thing.be, "these" if thing.plural else "this", "{}")] * 2
-        if thing.number == "one":
-            wordings.append(Wording("Does this look like {}?", "Is it true that this is not {}?"))
-    context = ("presence", thing.number, "place" if thing.realm == "place" else "")
-    wording = rng.choice(wordings)
-    return Claim(caption, context, thing.noun, thing.indefinite(), picture.possible, wording)
-
-
-@dataclasses.dataclass
-class _Claims:
-    """All that one sentence claims."""
-
-    sentence: Sentence
-    picture: Picture
-    rng: random.Random
-
-    def __iter__(self) -> Iterator[Claim]:
-        for thing in self.sentence.things:
-            if thing.count == 0:
-                continue
-            is_topic = thing is self.sentence.topic
-            if self._is_noticed(thing) and (is_topic or self.rng.random() < PRESENCE_SHARE):
-                is_topic &= not self.sentence.is_listed(thing)
-                yield _presence(thing, self.picture, self.sentence.caption, is_topic, self.rng)
-            yield from self._traits(thing)
-            yield from self._count(thing)
-        for action in self.sentence.actions:
-            yield from self._nouns(action)
-            yield from self._opposites(action)
-
-    def _claim(
-        self, context: tuple[str, ...], word: str, text: str, possible: Container[str], how: Wording
-    ) -> Claim:
-        return Claim(self.sentence.caption, context, word, text, possible, how)
-
-    def _is_noticed(self, thing: Thing) -> bool:
-        """Whether captions would mention such a thing, so that their silence means no."""
-        if thing.noun in VAGUE_NOUNS - {"person"} or thing.realm in ("scenery", "part", "clothing"):
-            return False
-        if thing.realm == "object":  # a scene of shapes has more than its captions tell
-            return False
-        return bool(thing.realm) or (
-            thing is self.sentence.topic and thing.determiner in ("a", "an")
-        )
-
-    def _traits(self, thing: Thing) -> Iterator[Claim]:
-        for trait, value in thing.traits.items():
-            if " and " in value or thing.is_selection:
-                continue
-            possible = set().union(*map(values, self.picture.values_for(thing, trait)))
-            if thing.realm != "object":  # a colour that no noun got may still be this one's
-                possible |= {lexicon.SPELLINGS.get(word, word) for word in self.picture.words}
-            possible.update(*(close for close in lexicon.CLOSE_COLORS if close & possible))
-            said = (w.lower for w in thing.modifiers if value_of(w, thing.noun) == value)
-            text = next(said, value)
-            rest = thing.described(without=trait)
-            # Of several shapes, only "the cube is red" rules out that there is a blue one.
-            is_only = trait == thing.predicated if thing.realm == "object" else rest == thing.name
-            if is_only and self.rng.random() < 0.3:
-                size, space, rest = rest.partition(" ") if _leads(thing, trait) else ("", "", rest)
-                phrase = f"{size}{space}{{}} {rest}"
-                wording = _there(thing, thing.indefinite(phrase))
-            else:
-                wording = _is(thing.be, self.picture.reference(thing, without=trait), "{}")
-            kind = thing.noun if trait in ("color", "material") else thing.realm
-            yield self._claim((trait, kind), value, text, possible, wording)
-
-    def _count(self, thing: Thing) -> Iterator[Claim]:
-        things = counted(thing, self.sentence, self.picture)
-        if things and thing.count and 1 < thing.count < len(NUMBER_WORDS):
-            word = NUMBER_WORDS[thing.count]
-            # Where there are three there are also two, so the question says "exactly".
-            wording = _is("are", "there", f"exactly {{}} {things}")
-            yield self._claim(("count", thing.realm), word, word, {word}, wording)
-
-    def _nouns(self, action: Action) -> Iterator[Claim]:
-        """An adversarial noun takes the place of the subject or of the target."""
-        subject, target, possible = action.subject, action.target, self.picture.possible
-        if not target:
-            return
-        if self._is_noticed(subject) and subject.realm:
-            rest = f"{{}} {action.predicate} {mention(action, self.picture)}"
-            context = ("subject", subject.number, subject.realm, action.verb)
-            text = subject.indefinite()
-            yield self._claim(context, subject.noun, text, possible, _there(subject, rest))
-        is_worn = action.lemma == "wear" and target.noun in (
-            "hat",
-            "tie",
-            "dress",
-            "suit",
-            "helmet",
-        )
-        if target.realm and (self._is_noticed(target) or is_worn):
-            wording = _is(subject.be, self.picture.reference(subject), f"{action.predicate} {{}}")
-            context = ("target", subject.realm, action.predicate)
-            bare = action.lemma == "play" and target.noun in lexicon.SPORTS
-            text = target.name if bare else target.indefinite()
-            if target.realm == "place" and target.determiner == "the":
-                text = f"the {target.name}"
-            yield self._claim(context, target.noun, text, possible, wording)
-
-    def _opposites(self, action: Action) -> Iterator[Claim]:
-        subject, it = action.subject, self.picture.reference(action.subject)
-        posture = lexicon.POSTURES.get(action.lemma)
-        if posture and subject.realm in ("person", "animal") and " " not in action.verb:
-            possible = {lexicon.POSTURES.get(verb, "") for verb in self.picture.verbs}
-            for alike in ({"stand", "walk"}, {"sit", "lie"}):
-                possible |= alike if alike & possible else set()
-            text = "lying down" if posture == "lie" else action.verb
-            wording = _is(subject.be, it, "{}")
-            yield self._claim(("posture", subject.realm), posture, text, possible, wording)
-        if action.target and (axis := OPPOSITES.get(word := action.preposition)):
-            wording = _is(subject.be, it, f"{{}} {self.picture.reference(action.target)}")
-            yield self._claim((axis, subject.realm), word, word, {word}, wording)
+def _exists(thing: Thing, rng: random.Random) -> str:
+    one = singular(thing.described())
+    if rng.random() < 0.5 and thing.noun not in lexicon.PLURAL_NOUNS:
+        return f"Is there {with_article(one)}?"
+    return f"Are there any {plural(one)}?"

@@ -80,12 +80,15 @@ def test_questions_that_people_ask(ask, caption, question, answer):
         ("A two story building.", "number"),
         ("A single engine plane.", "number"),
         ("Two or three dogs.", "number"),
+        ("Over ten men push a bus.", "number"),
         ("Two men talk to a woman and another man.", "number"),
         (["Two dogs on a couch.", "Three dogs on a couch."], "number"),
         (["A red bus.", "A blue bus."], "color"),
         ("A red haired dog.", "color"),
         ("A glass of orange juice.", "color"),
         ("A bus that is not on a street.", "location"),
+        ("A tennis match takes place on a court.", "phrase"),
+        ("Looking down at a desk.", "phrase"),
     ],
 )
 def test_nothing_is_asked_that_the_captions_leave_open(ask, captions, kind):
@@ -134,6 +137,27 @@ def test_what_a_caption_denies_is_matched_by_a_yes(ask):
     pairs = ask("There are no red cylinders.", "There are two big red cylinders.")
     asked = {(p.image, p.answer) for p in pairs if re.search("there (a|any) red", p.question)}
     assert asked == {("0", "no"), ("1", "yes")}
+
+
+def test_a_denial_extends_to_narrower_kinds_and_to_nothing_else(ask):
+    others = ["The small block is red.", "A big red cube is behind a ball.", "A small blue cube."]
+    false = " ".join(
+        denied(ask("There are no red things.", *others, seed=n), "0") for n in range(9)
+    )
+    assert "red cube" in false
+    assert all("red" in question for question in false.split("?")[:-1])
+
+
+def test_plain_existence_is_asked_with_both_answers(ask):
+    pairs = ask(*["A zebra.", "A giraffe.", "Some buses.", "Some trains."] * 5)
+    for form in (r"Is there a \w+\?", r"Are there any \w+\?"):
+        assert {pair.answer for pair in pairs if re.fullmatch(form, pair.question)} == {"yes", "no"}
+
+
+def test_one_is_counted_only_when_the_captions_agree(ask):
+    captions = ["A dog on a couch.", "A brown dog.", "A puppy sleeps.", "A dog lies down."]
+    assert answers(ask(captions), "number") == {"1"}
+    assert not answers(ask([*captions, "A dog beside a puppy."]), "number")
 
 
 def test_wording_does_not_give_the_answer_away_even_in_a_lopsided_corpus(ask):
@@ -205,6 +229,7 @@ def test_rewording_keeps_what_is_asked():
     forms = collections.Counter(reworded("How many dogs are there?", rng) for _ in range(40))
     assert len(forms) > 3 and all(re.search("(many|number of) dogs", form) for form in forms)
     assert reworded("Is the cat on a couch?", rng) == "Is the cat on a sofa?"
+    assert reworded("Who is the man holding?", rng) == "Who is the man holding?"
 
 
 def test_the_lexicon_tells_siblings_from_namesakes():
