@@ -30,5 +30,6 @@ def pair_scores(
     """A linear layer on x_i * y_j for all pairs. It scales the shorter side and builds no pair."""
     if x.shape[1] > y.shape[1]:
         return pair_scores(y, x, kernel, bias).mT
-    scaled = x[:, None] * kernel.T[:, None].astype(x.dtype)
+    # Stacked, not broadcast: XLA sums a broadcast's gradient slowly on a CPU.
+    scaled = jnp.stack([x * column for column in kernel.T.astype(x.dtype)], 1)
     return widen(jnp.einsum("bgid,bjd->bgij", scaled, y)) + bias[:, None, None]

@@ -1,5 +1,6 @@
 """Batch normalisation that ignores padding and sums its statistics over the mesh."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -26,12 +27,13 @@ class Moments(NamedTuple):
 
 def batch_moments(x: Float[Array, "B ... D"], counts: Counts, mode: Mode) -> Moments:
     x = widen(x).reshape(-1, x.shape[-1])
-    weights = counts.astype(x.dtype).reshape(-1, 1)
-    total, rows = mode.total(((weights * x).sum(0), weights.sum()))
+    weights = counts.astype(x.dtype).ravel()
+    weighted_sum = functools.partial(jnp.matmul, weights, precision="highest")
+    total, rows = mode.total((weighted_sum(x), weights.sum()))
     mean = total / rows
     # The variance is flat in the mean, which spares the backward pass a reduction.
     deviations = x - jax.lax.stop_gradient(mean)
-    return Moments(mean, mode.total((weights * deviations**2).sum(0)) / rows, rows)
+    return Moments(mean, mode.total(weighted_sum(deviations**2)) / rows, rows)
 
 
 class BatchNorm(nnx.Module):

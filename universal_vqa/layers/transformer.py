@@ -1,6 +1,7 @@
 """BERT's layer: self-attention, then a feed-forward block, each followed by layer norm."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import jax
@@ -14,6 +15,8 @@ from universal_vqa.layers.mode import Mode
 
 States = Float[Array, "B L D"]
 Mask = Bool[Array, "B L"]
+
+WEIGHT_PRODUCTS = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
 
 
 class NormalLinear(Linear):
@@ -75,6 +78,9 @@ class TransformerLayer(nnx.Module):
     ) -> tuple[Float[Array, "B S D"], Float[Array, "B H S L"]]:
         """The layer applied `times` over. The last time, only `slots` are computed."""
 
+        # The backward pass keeps only the products with weights. The rest is cheap to repeat, and
+        # would take three times their memory.
+        @functools.partial(jax.checkpoint, policy=WEIGHT_PRODUCTS, prevent_cse=False)
         def once(x: States, depth: Int[Array, ""]) -> tuple[States, None]:
             seeds = None if mode.seeds is None else mode.seeds ^ depth * jnp.uint32(0x9E3779B9)
             return self(x, x, mask, dataclasses.replace(mode, seeds=seeds))[0], None
