@@ -1,10 +1,14 @@
-"""The time and peak memory of a `uvqa` command, as a process of its own."""
+"""The time and peak memory of a command, as a process of its own."""
 
 import os
+import resource
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable
 from typing import NamedTuple
+from unittest import mock
 
 
 class Cost(NamedTuple):
@@ -14,12 +18,35 @@ class Cost(NamedTuple):
 
 
 def measure(*arguments: object) -> Cost:
-    command = [sys.executable, "-c", "from universal_vqa.cli import main; main()"]
+    """Of `uvqa` with those arguments."""
+    return measure_python("-c", "from universal_vqa.cli import main; main()", *arguments)
+
+
+def measure_python(*arguments: object) -> Cost:
+    command = [sys.executable, *map(str, arguments)]
     start = time.perf_counter()
-    with subprocess.Popen([*command, *map(str, arguments)], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         printed = process.stdout.read().decode()  # type: ignore[union-attr]
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"uvqa {arguments[0]} failed.")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(round(time.perf_counter() - start, 2), round(peak / 1e6), printed)
+        sys.exit(f"This failed: {' '.join(command)}")
+    return Cost(round(time.perf_counter() - start, 2), peak_mb(usage), printed)
+
+
+def cold_and_warm(run: Callable[[], Cost]) -> dict[str, float]:
+    """With an empty compilation cache, and again with what that left in it."""
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        mock.patch.dict(os.environ, JAX_COMPILATION_CACHE_DIR=cache),
+    ):
+        cold, warm = run(), run()
+    return {"cold_s": cold.seconds, "warm_s": warm.seconds, "peak_mb": warm.peak_mb}
+
+
+def peak_mb(usage: resource.struct_rusage) -> int:
+    return round(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+
+
+def device_kind() -> str:
+    """A process holds its accelerator until it ends, so another one looks."""
+    return measure_python("-c", "import jax; print(jax.devices()[0].device_kind)").printed.strip()
