@@ -53,9 +53,13 @@ class File(NamedTuple):
         try:
             return msgspec.json.decode(self.content(), type=shape)
         except msgspec.ValidationError as error:
-            raise UserError(f"{self} is not in the expected layout: {error}.") from error
+            raise UserError(
+                f"{self} is not in the expected layout: {error}. Check the dataset's name."
+            ) from error
         except (ValueError, RecursionError) as error:
-            raise UserError(f"{self} is cut short or is not JSON in UTF-8: {error}.") from error
+            raise UserError(
+                f"{self} is cut short or is not JSON in UTF-8: {error}. Download or save it again."
+            ) from error
 
     def records(self, key: str, shape: type[Value]) -> Iterator[Value]:
         """The list under `key`, or a bare list, parsed one record at a time."""
@@ -75,7 +79,7 @@ class File(NamedTuple):
             try:
                 record = decode(text)
             except ValueError as error:
-                raise UserError(f"{self}, record {place} is malformed: {error}.") from error
+                raise _malformed(self, place, error) from error
             yield place, record
 
     def digest(self) -> str:
@@ -133,9 +137,13 @@ def naming_record(file: File, position: int) -> Iterator[None]:
     try:
         yield
     except KeyError as error:
-        raise UserError(f"{file}, record {position + 1}: missing or unknown {error}.") from error
+        raise _malformed(file, position + 1, f"missing or unknown {error}") from error
     except (TypeError, ValueError, IndexError, AttributeError) as error:
-        raise UserError(f"{file}, record {position + 1} is malformed: {error}") from error
+        raise _malformed(file, position + 1, error) from error
+
+
+def _malformed(file: File, place: object, cause: object) -> UserError:
+    return UserError(f"{file}, record {place} is malformed: {cause}. Correct or remove it.")
 
 
 def _walk(folder: Path) -> Iterator[Path]:

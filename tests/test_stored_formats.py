@@ -8,17 +8,21 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import uvqa
+from tests.helpers import refusal, uvqa
 from universal_vqa.config import load_config
-from universal_vqa.files import read_json
+from universal_vqa.files import read_json, write_json
 from universal_vqa.training.checkpoints import saved_steps
 from universal_vqa.training.train import train
 
 
+def unpack_version_1(folder):
+    shutil.unpack_archive(Path(__file__).parent / "fixtures" / "format_1.zip", folder)
+    return folder / "run", folder / "data"
+
+
 @pytest.fixture
 def stored(tmp_path):
-    shutil.unpack_archive(Path(__file__).parent / "fixtures" / "format_1.zip", tmp_path)
-    return tmp_path / "run", tmp_path / "data"
+    return unpack_version_1(tmp_path)
 
 
 def test_version_1_gives_the_same_predictions(stored):
@@ -39,3 +43,14 @@ def test_version_1_resumes(stored):
     config.epochs += 1
     train(config, run, data)
     assert int(saved_steps(run, "last")[0].name) == step + 1
+
+
+@pytest.mark.parametrize(
+    "card",
+    ["data/questions/*/dataset.json", "data/features/*/*/store.json", "run/*/best/*/card/metadata"],
+)
+def test_a_newer_version_is_refused_by_name(card, stored, tmp_path):
+    for path in tmp_path.glob(card):
+        write_json(path, read_json(path) | {"format": 2})
+    message = refusal("eval", stored[0], "--split=train", "--data_dir", stored[1])
+    assert "format version 2" in message and "Upgrade universal_vqa" in message

@@ -1,19 +1,21 @@
 """Writing files and folders so that a killed job never leaves one that looks complete."""
 
 import contextlib
+import itertools
 import json
 import shutil
 import uuid
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, AnyStr
 
 import filelock
 
 from universal_vqa.errors import UserError
 
 CHECKSUMS = "checksums.json"
+MAX_LINE = 1 << 24  # characters; the longest real line, an image with 100 boxes, has a million
 
 
 @contextlib.contextmanager
@@ -49,7 +51,23 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
-        raise UserError(f"{path} is not valid JSON: {error}") from error
+        raise UserError(
+            f"{path} is not valid JSON ({error}). Restore it from a copy, or delete it and repeat "
+            "the command that made it."
+        ) from error
+
+
+def limited_lines(file: IO[AnyStr], name: object) -> Iterator[AnyStr]:
+    """Refuses a file without line breaks before it fills the memory."""
+    for number in itertools.count(1):
+        if not (line := file.readline(MAX_LINE + 1)):
+            return
+        if len(line) > MAX_LINE:
+            raise UserError(
+                f"{name}, line {number} passes the limit of {MAX_LINE:,} characters. "
+                "Give a file with one record on each line."
+            )
+        yield line
 
 
 def write_checksums(folder: Path) -> None:

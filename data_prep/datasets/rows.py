@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from universal_vqa.errors import UserError
+from universal_vqa.files import MAX_LINE, limited_lines
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 DELIMITERS = ",;\t"
@@ -19,7 +20,7 @@ TITLE_ROWS = 20  # how far down a header is looked for
 UNDECODED = re.compile("[\udc80-\udcff]")
 # Numbers stay text. NaN is pandas' empty cell.
 AS_TEXT: dict[str, Any] = {"parse_int": str, "parse_float": str, "parse_constant": lambda _: None}
-csv.field_size_limit(1 << 24)  # a caption may be a whole article
+csv.field_size_limit(MAX_LINE)  # a caption may be a whole article
 
 
 class Row(NamedTuple):
@@ -58,8 +59,9 @@ def read_rows(file: Path, is_header: Callable[[Sequence[str]], bool]) -> Iterato
 
 
 def _lines(file: Path) -> Iterator[str]:
-    with file.open(encoding="utf-8-sig", errors="surrogateescape") as lines:
-        for number, line in enumerate(lines, 1):
+    with file.open(encoding="utf-8-sig", errors="surrogateescape") as text:
+        is_one_value = file.suffix.lower() == ".json"  # which may well be on one line
+        for number, line in enumerate(text if is_one_value else limited_lines(text, file), 1):
             if not line.isascii() and UNDECODED.search(line):
                 raise line_error(file, number, "this is not UTF-8 text. Save the file as UTF-8.")
             yield line

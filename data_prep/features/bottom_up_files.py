@@ -16,8 +16,8 @@ from jaxtyping import Float
 
 from data_prep.source import File
 from universal_vqa.errors import UserError
+from universal_vqa.files import limited_lines
 
-MAX_LINE_BYTES = 64 << 20  # an image with 100 boxes takes one megabyte
 TSV_COLUMNS = ("image_id", "image_w", "image_h", "num_boxes", "boxes", "features")
 HDF5_CACHE_BYTES = 128 << 20
 
@@ -63,8 +63,7 @@ def _fractions(pixels: Float[np.ndarray, "N 4"], width: Any, height: Any) -> np.
 def tsv_entries(file: File) -> Iterator[Entry]:
     """The published form (Anderson et al., CVPR 2018)."""
     with file.open() as content:
-        lines = iter(functools.partial(content.readline, MAX_LINE_BYTES), b"")
-        for number, line in enumerate(lines, 1):
+        for number, line in enumerate(limited_lines(content, file), 1):
             name = line[:1000].split(b"\t")[0].decode("utf-8-sig", "replace").strip()
             if name != TSV_COLUMNS[0] and not line.isspace():
                 yield Entry(name, file, f", line {number}", functools.partial(_tsv_row, line))

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 import tensorflow_datasets as tfds
 from array_record.python import array_record_module
+from google.protobuf.json_format import ParseError
 from tensorflow_datasets.proto import tf_example_pb2
 
 from universal_vqa.data.catalog import FORMAT, Dataset
@@ -79,7 +80,7 @@ def read_questions(dataset: Dataset, split: str) -> Iterator[Question]:
         for start in range(0, len(records), READ_AT_ONCE):
             rows = list(range(start, min(start + READ_AT_ONCE, len(records))))
             yield from map(_decode, records.__getitems__(rows))
-    except (OSError, RuntimeError, ValueError) as error:
+    except (OSError, RuntimeError, ValueError, ParseError) as error:
         raise UserError(f"{dataset.folder} is damaged ({error}). Prepare it again.") from error
 
 

@@ -5,6 +5,7 @@ import collections
 import contextlib
 import itertools
 import json
+import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -18,6 +19,7 @@ from universal_vqa.data.question_set import read_questions
 from universal_vqa.files import replacing
 from universal_vqa.text.tokenizer import Tokenizer
 
+ABSENT_OR_DAMAGED = (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile)
 Columns = TypeVar("Columns", bound=NamedTuple)
 
 
@@ -73,13 +75,12 @@ def load_table(dataset: Dataset, split: str, tokenizer: Tokenizer) -> Table:
 
 def cached(path: Path, kind: type[Columns], build: Callable[[], Columns]) -> Columns:
     """What `build` returns, kept in `path`: a tuple of columns, then any plain arrays."""
-    if path.exists():
-        with np.load(path) as stored:
-            columns = [
-                Column(names, stored[f"codes{i}"], stored[f"lengths{i}"])
-                for i, names in enumerate(json.loads(stored["names"].tobytes()))
-            ]
-            return kind._make([*columns, *(stored[name] for name in kind._fields[len(columns) :])])
+    with contextlib.suppress(*ABSENT_OR_DAMAGED), np.load(path) as stored:
+        columns = [
+            Column(names, stored[f"codes{i}"], stored[f"lengths{i}"])
+            for i, names in enumerate(json.loads(stored["names"].tobytes()))
+        ]
+        return kind._make([*columns, *(stored[name] for name in kind._fields[len(columns) :])])
     table = build()
     columns = [field for field in table if isinstance(field, Column)]
     arrays: dict = dict(list(table._asdict().items())[len(columns) :])

@@ -7,14 +7,15 @@ import numpy as np
 from jaxtyping import Float32
 
 from universal_vqa.errors import UserError
+from universal_vqa.files import limited_lines
 
 
 def load_word_vectors(path: Path, words: Sequence[str], width: int) -> Float32[np.ndarray, "V D"]:
     """A row for each of `words`, zero where the file lacks it. Only those rows are parsed."""
     wanted = {word: row for row, word in enumerate(words)}
     table = np.zeros((len(words), width), np.float32)
-    with path.open(encoding="utf-8-sig", errors="replace") as lines:
-        for number, line in enumerate(lines, 1):
+    with path.open(encoding="utf-8-sig", errors="replace") as text:
+        for number, line in enumerate(limited_lines(text, path), 1):
             word, _, rest = line.strip().partition(" ")
             if word not in wanted and (number > 1 or not word):
                 continue

@@ -18,6 +18,8 @@ FREE_TO_CHANGE = ("runtime.", "eval_splits", "patience")
 
 def check_config(workdir: Path, config: dict[str, Any]) -> None:
     """Refuses to continue a run under other settings, or to write into a stranger's folder."""
+    if workdir.is_file():
+        raise UserError(f"{workdir} is a file. Choose another --workdir.")
     names = {path.name for path in workdir.glob("*")}
     if "config.json" not in names:
         if any(not name.startswith(".") for name in names):
