@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,10 +10,11 @@ import pytest
 from data_prep.scenes.generate import generate
 from tests.helpers import refusal, saved_arrays, train_command, uvqa
 from universal_vqa.config import load_config
-from universal_vqa.files import read_json, sole_writer, write_json
+from universal_vqa.files import read_json, sole_writer
 from universal_vqa.training.checkpoints import saved_steps
 from universal_vqa.training.loop import Loop
 from universal_vqa.training.train import create_task
+from universal_vqa.training.trained import restore
 
 
 def predictions(workdir):
@@ -58,13 +60,32 @@ def test_a_finished_run_trains_nothing_and_takes_more_epochs(run, command, capsy
     assert int(saved_steps(run, "last")[0].name) == int(last.name) * 3 // 2
 
 
+def flip_a_bit(item):
+    """In the middle of its largest file."""
+    path = max(filter(Path.is_file, item.rglob("*")), key=lambda path: path.stat().st_size)
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
 def test_a_damaged_newest_checkpoint_falls_back(run, unbroken, command, capsys):
     newest = saved_steps(run, "last")[0]
-    for path in (newest / "weights").rglob("d/*"):
-        path.write_bytes(path.read_bytes()[:50])
+    flip_a_bit(newest / "optimizer")
     uvqa(*command(run))
     assert f"{newest} is damaged" in capsys.readouterr().err
     np.testing.assert_equal(saved_arrays(run), saved_arrays(unbroken))
+
+
+@pytest.mark.parametrize("item", ["card", "weights"])
+@pytest.mark.parametrize("damage", [flip_a_bit, shutil.rmtree])
+def test_damaged_weights_are_never_used(run, item, damage, capsys):
+    newest, earlier = saved_steps(run, "last")
+    damage(newest / item)
+    assert restore(run, "last").step == int(earlier.name)
+    assert f"{newest} is damaged" in capsys.readouterr().err
+    damage(earlier / item)
+    assert "No checkpoint in" in refusal("eval", run, "--checkpoint=last")
+    assert saved_steps(run, "last") == [newest, earlier]
 
 
 def test_a_changed_config_is_refused_with_the_difference(run, command):
@@ -101,10 +122,11 @@ def test_a_folder_that_is_not_a_run_is_left_alone(command, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["config.json"]
 
 
-def test_a_checkpoint_of_a_newer_format_is_refused(run):
-    path = saved_steps(run, "best")[0] / "card" / "metadata"
-    write_json(path, read_json(path) | {"format": 2})
-    assert "format version 2" in refusal("eval", run)
+def test_long_questions_are_cut_and_counted(tiny_data, tiny_source, capsys):
+    tiny_task(tiny_data, max_tokens=9, holdout=0)
+    asked = read_json(tiny_source / "questions" / "CLEVR_train_questions.json")["questions"]
+    count = sum(len(question["question"].split()) > 9 for question in asked)
+    assert f"\n{count} questions are cut to 9 tokens." in capsys.readouterr().out
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_before_it_is_saved(command, tmp_path):

@@ -1,14 +1,118 @@
 """The same command gives the same run, however it is spread over devices and processes."""
 
+import dataclasses
+import json
+import os
 import shutil
 import socket
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
 
+import jax
 import numpy as np
 import pytest
 
-from tests.helpers import finish, refusal, saved_arrays, start, uvqa
-from universal_vqa.files import read_json
+from tests.helpers import refusal, saved_arrays, train_command, uvqa
+from universal_vqa.files import read_json, write_json
+from universal_vqa.models import MODELS
 from universal_vqa.training.checkpoints import saved_steps
+from universal_vqa.training.mesh import Mesh
+
+# Plain momentum, unclipped: Adamax would hide a gradient of the wrong scale, and turn the rounding
+# of a zero gradient into a step.
+BRIEF = {
+    "epochs": 1,
+    "batch_size": 136,
+    "holdout": 0,
+    "optimizer.name": "sgd",
+    "optimizer.clip": 0,
+    "optimizer.rate": 0.03,
+    "runtime.eval_batch_size": 28,
+}
+SHALLOW = {"glimpses": 1, "steps": 2, "layers": 1}
+# These programs run for three steps, so optimising them would take most of the time.
+HASTY_COMPILER = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1", "JAX_ENABLE_COMPILATION_CACHE": "0"}
+if jax.__version_info__ < (0, 11):
+    HASTY_COMPILER["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+
+
+class Layout(NamedTuple):
+    folder: Path  # holds a run for each job
+    reports: list[dict]  # each process's, by job
+
+
+def training(data, workdir, model, **more):
+    """With every dropout on. RAMEN also validates, and the Encoder has the zero-shot task."""
+    names = [field.name for field in dataclasses.fields(MODELS[model].Settings)]
+    values = BRIEF | {f"network.{name}": 0.2 for name in names if "dropout" in name}
+    values |= {f"network.{name}": SHALLOW[name] for name in names if name in SHALLOW}
+    values |= {"epochs": 2, "holdout": 0.2} if model == "ramen" else {}
+    arguments = train_command(data, workdir, model, **values | more)
+    if model == "encoder":  # its three other exercises draw their chances on the host
+        arguments[1] = "--config=configs/zero_shot.py:dataset=captions,narrow"
+        arguments += ["--config.tasks=mlm,mqa,itm,swa", "--config.questions_per_image=8"]
+    return {"arguments": arguments}
+
+
+def every_model(data, folder, **more):
+    return {model: training(data, folder / model, model, **more) for model in MODELS}
+
+
+def launch(folder, jobs, processes=1, devices=1):
+    write_json(folder / "jobs.json", jobs)
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    reports, workers = [folder / f"report-{i}.json" for i in range(processes)], []
+    for index, report in enumerate(reports):
+        environment = os.environ | HASTY_COMPILER | {"JAX_NUM_CPU_DEVICES": str(devices)}
+        environment["UVQA_DISTRIBUTED"] = f"{address},{processes},{index}" * (processes > 1)
+        command = [sys.executable, "-m", "tests.training.worker", folder / "jobs.json", report]
+        workers.append(subprocess.Popen(command, env=environment, cwd=Path(__file__).parents[2]))
+    assert not any([worker.wait() for worker in workers])  # noqa: C419 (it waits for them all)
+    return Layout(folder, list(map(read_json, reports)))
+
+
+@pytest.fixture(scope="module")
+def data(tiny_data, tiny_source, tmp_path_factory):
+    """With a dataset of captions, whose questions are tiny's own."""
+    root, source = (
+        shutil.copytree(folder, tmp_path_factory.mktemp("captions"), dirs_exist_ok=True)
+        for folder in (tiny_data, tiny_source)
+    )
+    pairs = [
+        {"image": q["image_filename"], "caption": q["question"], "objects": [q["image_filename"]]}
+        | {key: q[key] for key in ("question", "answer", "split")}
+        for path in sorted(source.glob("questions/*.json"))
+        for q in read_json(path)["questions"]
+    ]
+    (path := source / "pairs.jsonl").write_text("\n".join(map(json.dumps, pairs)))
+    uvqa("prepare", "captions", "--source", path, "--data_dir", root)
+    return root
+
+
+@pytest.fixture(scope="module")
+def layouts(data, tmp_path_factory):
+    one, eight, two = map(tmp_path_factory.mktemp, ("one", "eight", "two"))
+    streaming = {"runtime.features": "streaming"}
+    done = {"one device": launch(one, every_model(data, one, **streaming))}
+
+    shutil.rmtree(saved_steps(shutil.copytree(one / "ramen", eight / "resumed"), "last")[0])
+    (eight / "resumed" / "results.json").unlink()
+    jobs = every_model(data, eight) | {
+        "resumed": training(data, eight / "resumed", "ramen"),
+        "pieces": training(data, eight / "pieces", "updn", runtime__microbatches=17),
+        "uneven": training(data, eight / "uneven", "updn", batch_size=20),
+    }
+    done["eight devices"] = launch(eight, jobs, devices=8)
+
+    again = training(data, two / "stopped", "updn", epochs=2)
+    jobs = every_model(data, two, **streaming)
+    jobs["stopped"] = again | {"terminate_second": True}
+    done["two processes"] = launch(two, jobs, processes=2, devices=2)
+    return done
 
 
 def epoch_losses(workdir):
@@ -16,59 +120,63 @@ def epoch_losses(workdir):
 
 
 def assert_same_run(actual, expected):
-    assert epoch_losses(actual) == pytest.approx(epoch_losses(expected), rel=1e-4)
+    assert epoch_losses(actual) == pytest.approx(epoch_losses(expected), rel=1e-5)
     ours, theirs = saved_arrays(actual), saved_arrays(expected)
-    # Adamax turns rounding into steps where a gradient is zero, so not every weight can agree.
-    for name in ("classifier.kernels.0", "words.vectors"):
-        np.testing.assert_allclose(ours[name], theirs[name], atol=2e-4)
-    ((result,), (wanted,)) = (read_json(run / "results.json") for run in (actual, expected))
-    assert result["count"] == wanted["count"]
-    assert result["score"] == pytest.approx(wanted["score"], abs=100 / result["count"] + 1e-6)
+    for name, array in theirs.items():
+        np.testing.assert_allclose(ours[name], array, rtol=1e-4, atol=1e-6, err_msg=name)
+    for path in [expected / "results.json", *expected.glob("predictions/*")]:
+        assert read_json(actual / path.relative_to(expected)) == read_json(path)
 
 
-def test_streaming_equals_resident(command, unbroken, tmp_path, capsys):
+# One test, since each worker of a parallel run would build the fixture again for its own.
+def test_layouts(layouts, subtests):
+    one, eight, two = layouts.values()
+    for name, layout, devices in (("eight devices", eight, 8), ("two processes", two, 4)):
+        for model in MODELS:
+            with subtests.test(f"{name} equal one device", model=model):
+                assert not any(report[model]["status"] for report in layout.reports)
+                assert f"{devices} x cpu" in layout.reports[0][model]["printed"]
+                assert_same_run(layout.folder / model, one.folder / model)
+
+    with subtests.test("each process reads half of the records, and only the first writes"):
+        for model in MODELS:
+            first, second = (report[model] for report in two.reports)
+            assert len(first["read"]) == len(second["read"]) > 0
+            assert sorted(first["read"] + second["read"]) == sorted(one.reports[0][model]["read"])
+            assert not second["printed"] and len(list(two.folder.glob(f"{model}/events.*"))) == 1
+
+    with subtests.test("the answers that are compared would show a question out of place"):
+        predictions = read_json(one.folder / "ramen/predictions/tiny-val.json")
+        assert len(predictions) == 90 and len({p["answer"] for p in predictions}) > 1
+
+    with subtests.test("a run resumes on another number of devices"):
+        assert "Resuming" in eight.reports[0]["resumed"]["printed"]
+        assert_same_run(eight.folder / "resumed", one.folder / "ramen")
+
+    with subtests.test("accumulated gradients equal one batch"):
+        assert_same_run(eight.folder / "pieces", one.folder / "updn")
+
+    with subtests.test("a batch that the devices do not divide is refused"):
+        assert "such as --config.batch_size=24" in eight.reports[0]["uneven"]["status"]
+
+    with subtests.test("a signal to one process stops both, with a checkpoint"):
+        assert [report["stopped"]["status"] for report in two.reports] == [143, 143]
+        (saved,) = saved_steps(two.folder / "stopped", "last")
+        assert f"Stopping at step {saved.name}." in two.reports[0]["stopped"]["printed"]
+
+
+def test_streaming_equals_resident_to_the_bit(command, unbroken, tmp_path, capsys):
     uvqa(*command(tmp_path, runtime__features="streaming"))
     assert "streaming" in capsys.readouterr().out
     np.testing.assert_equal(saved_arrays(tmp_path), saved_arrays(unbroken))
-
-
-@pytest.mark.parametrize("devices", [4])
-def test_several_devices_equal_one(command, unbroken, tmp_path, devices):
-    assert f"{devices} x cpu" in finish(start(command(tmp_path), JAX_NUM_CPU_DEVICES=devices))
-    assert_same_run(tmp_path, unbroken)
-
-
-def test_two_processes_resume_a_run_that_began_on_one_device(command, unbroken, run):
-    shutil.rmtree(saved_steps(run, "last")[0])
-    (run / "results.json").unlink()
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    arguments = command(run, runtime__features="streaming", runtime__eval_batch_size=13)
-    processes = [
-        start(arguments, UVQA_DISTRIBUTED=f"{address},2,{index}", JAX_NUM_CPU_DEVICES=4)
-        for index in range(2)
-    ]
-    first, second = map(finish, processes)
-    assert "Resuming" in first and "8 x cpu" in first and "Resuming" not in second
-    assert_same_run(run, unbroken)
-
-
-def test_accumulated_gradients_equal_one_batch(command, tmp_path):
-    updn = {"model": "updn", "network__classifier_dropout": 0.3}
-    uvqa(*command(tmp_path / "whole", **updn))
-    uvqa(*command(tmp_path / "pieces", runtime__microbatches=4, **updn))
-    assert epoch_losses(tmp_path / "pieces") == pytest.approx(
-        epoch_losses(tmp_path / "whole"), 1e-4
-    )
 
 
 def test_accumulation_is_refused_with_batch_norm(command, tmp_path):
     assert "batch norm" in refusal(*command(tmp_path, runtime__microbatches=2))
 
 
-def test_a_batch_that_does_not_divide_is_refused(command, tmp_path):
-    process = start(command(tmp_path), JAX_NUM_CPU_DEVICES=3)
-    printed = process.communicate()[0]
-    assert process.returncode == 1 and "Traceback" not in printed
-    assert "--config.batch_size=33" in printed
+@pytest.mark.parametrize("batch_size", [1, 4, 5])
+def test_a_pass_meets_each_example_once(batch_size):
+    run = Mesh().one_pass(lambda offset, numbers: numbers + offset, batch_size)
+    for count in range(1, 11):
+        assert run(np.int32(100), np.int32, count).tolist() == list(range(100, 100 + count))

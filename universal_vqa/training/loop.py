@@ -41,9 +41,13 @@ class Loop:
         start = jax.jit(functools.partial(start_state, self.task))
         return self.mesh.replicate(start(params, stats))
 
+    def shapes(self) -> State:
+        start = functools.partial(start_state, self.task)
+        return self.mesh.shapes(jax.eval_shape(start, self.blueprint.params, self.blueprint.stats))
+
     def run(self, workdir: Path, card: Card) -> None:
         with Checkpoints(workdir, card) as checkpoints:
-            state, progress = checkpoints.resume(self._shapes()) or (self.fresh_state(), Progress())
+            state, progress = checkpoints.resume(self.shapes()) or (self.fresh_state(), Progress())
             if self._is_finished(progress):
                 print(f"{workdir} finished at step {progress.step:,}; there is nothing to train.")
                 return
@@ -123,10 +127,6 @@ class Loop:
     def _is_finished(self, progress: Progress) -> bool:
         out_of_patience = 0 < self.config.patience <= progress.epochs_since_best
         return out_of_patience or progress.step >= self.total_steps
-
-    def _shapes(self) -> State:
-        start = functools.partial(start_state, self.task)
-        return self.mesh.shapes(jax.eval_shape(start, self.blueprint.params, self.blueprint.stats))
 
 
 def _checked(gauges: Gauges) -> Gauges:

@@ -1,0 +1,53 @@
+"""Runs commands in turn in one process, so that each layout of devices imports JAX only once.
+
+python -m tests.training.worker JOBS.json REPORT.json
+"""
+
+import contextlib
+import io
+import os
+import signal
+import sys
+from pathlib import Path
+from unittest import mock
+
+from universal_vqa import cli
+from universal_vqa.data.feature_store import FeatureStore
+from universal_vqa.files import read_json, write_json
+from universal_vqa.training import runtime
+from universal_vqa.training.monitor import Monitor
+
+
+def spying(owner, method, spy):
+    real = getattr(owner, method)
+
+    def both(*arguments):
+        spy(*arguments)
+        return real(*arguments)
+
+    return mock.patch.object(owner, method, both)
+
+
+def run(arguments, terminate_second=False):
+    """What the command printed, its status, and the records that it read from feature stores."""
+    read, status, printed = [], 0, io.StringIO()
+
+    def terminate(_, step, tallies):
+        if terminate_second and tallies and not runtime.is_first_process():
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    with (
+        spying(FeatureStore, "read_into", lambda _, out, places, rows: read.extend(rows.tolist())),
+        spying(Monitor, "begin_epoch", terminate),
+        contextlib.redirect_stdout(printed),
+    ):
+        try:
+            cli.main(arguments)
+        except SystemExit as ending:
+            status = ending.code
+    return {"printed": printed.getvalue(), "status": status, "read": read}
+
+
+if __name__ == "__main__":
+    jobs, report = map(Path, sys.argv[1:])
+    write_json(report, {name: run(**job) for name, job in read_json(jobs).items()})
