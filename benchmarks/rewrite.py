@@ -18,8 +18,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent))  # also run as a script
 from data_prep.captions.pipeline import load_pipeline
 from data_prep.captions.reading import read_pairs
-from data_prep.captions.rewriting import rewritten
-from data_prep.captions.rewriting_options import add_rewriting_flags, rewriting_from
+from data_prep.captions.rewriting.options import add_rewriting_flags, rewriting_from
+from data_prep.captions.rewriting.stream import rewritten
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ RECIPE = {
 }
 DEMO = {
     "checkpoint": "",
-    "generator": "data_prep.captions.rewriting_pairs:generated_lessons",
+    "generator": "data_prep.captions.rewriting.lessons:generated_lessons",
     "epochs": 10,
     "holdout": 0.1,
     "optimizer.rate": 1e-2,
@@ -43,7 +43,7 @@ def get_config(arguments: str = "") -> ConfigDict:
     size, _ = parse_arguments(arguments, ("demo",))
     config = loop_defaults("universal_vqa.training.rewriting:RewriterTraining")
     config.pairs = ""  # a CSV, TSV or JSONL file
-    config.reader = "data_prep.captions.rewriting_pairs:read_lessons"
+    config.reader = "data_prep.captions.rewriting.lessons:read_lessons"
     config.generator = ""  # makes pairs when no file is given
     config.checkpoint = "google/flan-t5-base"  # on Hugging Face, a folder, or an earlier run
     config.network = ConfigDict(TINY)  # the sizes if `checkpoint` is empty

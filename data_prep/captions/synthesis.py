@@ -18,7 +18,7 @@ from data_prep.captions.grouping import Chunk, grouped
 from data_prep.captions.pipeline import load_pipeline
 from data_prep.captions.reading import holds_pairs
 from data_prep.captions.records import METHODS, Pair
-from data_prep.captions.rewriting_options import Rewriting
+from data_prep.captions.rewriting.options import Rewriting
 from universal_vqa.errors import UserError, choose
 from universal_vqa.files import replacing
 
@@ -48,7 +48,7 @@ def synthesize(path: Path, options: Options = Options()) -> Iterator[Pair]:
     with grouped(path) as (count, chunks):
         pairs = _pairs(chunks, count, options)
         if options.rewriting:
-            from data_prep.captions.rewriting import rewritten
+            from data_prep.captions.rewriting.stream import rewritten
 
             nlp = load_pipeline(options.pipeline)
             pairs = rewritten(pairs, options.rewriting, nlp, options.seed)

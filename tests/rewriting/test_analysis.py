@@ -8,7 +8,7 @@ from data_prep.prepare import prepare
 from tests.helpers import refusal, uvqa
 from universal_vqa.data.catalog import Protocol, open_dataset
 from universal_vqa.data.question import Question
-from universal_vqa.reporting.analysis_answers import is_sub_phrase
+from universal_vqa.reporting.analysis.answers import is_sub_phrase
 from universal_vqa.training.run_folder import record_result
 from universal_vqa.training.submission import write_predictions
 

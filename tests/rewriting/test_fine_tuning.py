@@ -4,9 +4,9 @@ import pytest
 
 from data_prep.captions.pipeline import load_pipeline
 from data_prep.captions.records import Pair
-from data_prep.captions.rewriting import rewritten
-from data_prep.captions.rewriting_options import Rewriting
-from data_prep.captions.rewriting_pairs import PLACES, THINGS, read_lessons
+from data_prep.captions.rewriting.lessons import PLACES, THINGS, read_lessons
+from data_prep.captions.rewriting.options import Rewriting
+from data_prep.captions.rewriting.stream import rewritten
 from tests.helpers import refusal, uvqa
 from universal_vqa.config import load_config
 from universal_vqa.errors import UserError

@@ -4,11 +4,11 @@ import itertools
 
 import pytest
 
-from data_prep.captions import rewriting
 from data_prep.captions.pipeline import load_pipeline
 from data_prep.captions.records import Pair
-from data_prep.captions.rewriting_check import leaks, objection, tidy
-from data_prep.captions.rewriting_options import (
+from data_prep.captions.rewriting import methods, stream
+from data_prep.captions.rewriting.check import leaks, objection, tidy
+from data_prep.captions.rewriting.options import (
     STOCK,
     Rewriting,
     add_rewriting_flags,
@@ -88,7 +88,7 @@ def scripts(monkeypatch):
         "out": Script({"couch": "canapé"}),
         "back": Script({"canapé": "sofa"}),
     }
-    monkeypatch.setattr(rewriting, "open_writer", scripts.__getitem__)
+    monkeypatch.setattr(methods, "open_writer", scripts.__getitem__)
     return scripts
 
 
@@ -105,7 +105,7 @@ def test_good_rewrites_follow_their_image_and_the_rest_are_counted(scripts, nlp,
         pair(2, "Is there a sofa?", "no", method="rule"),
     ]
     options = Rewriting("reword", "back", "out", ("French",))
-    assert list(rewriting.rewritten(pairs, options, nlp, 0)) == [
+    assert list(stream.rewritten(pairs, options, nlp, 0)) == [
         *pairs[:3],
         pair(1, "Can you see a couch?", method="paraphrase"),
         pair(1, "Is there a sofa?", method="back_translation"),
@@ -121,11 +121,11 @@ def test_good_rewrites_follow_their_image_and_the_rest_are_counted(scripts, nlp,
 
 
 def test_it_streams_and_decodes_a_recent_question_once(scripts, nlp, monkeypatch):
-    monkeypatch.setattr(rewriting, "QUESTIONS_AT_ONCE", 2)
-    monkeypatch.setattr(rewriting, "REMEMBERED", 2)
+    monkeypatch.setattr(stream, "QUESTIONS_AT_ONCE", 2)
+    monkeypatch.setattr(methods, "REMEMBERED", 2)
     nouns = itertools.cycle(["dog", "cow", "dog", "pig", "dog", "hen"])
     endless = (pair(image, f"Is there a {noun}?", "2") for image, noun in enumerate(nouns))
-    taken = list(itertools.islice(rewriting.rewritten(endless, Rewriting("reword"), nlp, 0), 24))
+    taken = list(itertools.islice(stream.rewritten(endless, Rewriting("reword"), nlp, 0), 24))
     assert [p.method for p in taken] == ["template", "paraphrase"] * 12
     decoded = collections.Counter(prompt.split()[-1] for prompt in scripts["reword"].prompts)
     assert decoded == {"dog?": 1, "cow?": 2, "pig?": 2, "hen?": 2}
@@ -133,15 +133,15 @@ def test_it_streams_and_decodes_a_recent_question_once(scripts, nlp, monkeypatch
 
 def test_rewrites_keep_yes_and_no_in_balance(scripts, nlp):
     pairs = [pair(image, "Is there a dog?", "yes" if image % 4 else "no") for image in range(200)]
-    added = list(rewriting.rewritten(pairs, Rewriting("reword"), nlp, 0))
+    added = list(stream.rewritten(pairs, Rewriting("reword"), nlp, 0))
     answers = collections.Counter(p.answer for p in added if p.method == "paraphrase")
-    assert answers == {"no": 50, "yes": 50 + rewriting.LEAD}
+    assert answers == {"no": 50, "yes": 50 + methods.LEAD}
 
 
 def test_the_share_and_the_languages_follow_from_the_seed(scripts, nlp):
     pairs = [pair(image, f"Is there a couch by {image} dogs?", "2") for image in range(120)]
     options = Rewriting(translator="back", outbound="out", share=0.25)
-    first, again, other = (list(rewriting.rewritten(pairs, options, nlp, s)) for s in (0, 0, 1))
+    first, again, other = (list(stream.rewritten(pairs, options, nlp, s)) for s in (0, 0, 1))
     assert first == again != other and 15 < len(first) - len(pairs) < 45
     languages = {prompt.split()[1] for prompt in scripts["back"].prompts}
     assert languages == {"French", "German", "Spanish"}

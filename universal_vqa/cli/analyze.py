@@ -29,7 +29,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from universal_vqa.reporting.analysis import analyze
+    from universal_vqa.reporting.analysis.analyze import analyze
 
     analyze(
         arguments.datasets,

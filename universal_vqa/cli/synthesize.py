@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data_prep.captions.records import METHODS
-from data_prep.captions.rewriting_options import add_rewriting_flags, rewriting_from
+from data_prep.captions.rewriting.options import add_rewriting_flags, rewriting_from
 from universal_vqa.errors import UserError
 
 if TYPE_CHECKING:

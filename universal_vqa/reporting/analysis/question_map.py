@@ -12,7 +12,7 @@ from spacy.language import Language
 
 from universal_vqa.errors import UserError
 from universal_vqa.files import replacing
-from universal_vqa.reporting.analysis_statistics import Census
+from universal_vqa.reporting.analysis.statistics import Census
 
 NEIGHBOURS = 10
 PERPLEXITY = 30

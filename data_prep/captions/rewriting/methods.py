@@ -1,27 +1,25 @@
-"""Paraphrase and back-translation of template questions, by T5."""
+"""The two ways in which T5 rewrites a question, and the count of what each may keep."""
 
 import abc
 import collections
+import dataclasses
 import functools
 import itertools
 import random
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import ClassVar, NamedTuple
 
 from spacy.language import Language
 
 from data_prep.captions.records import Pair
-from data_prep.captions.rewriting_check import leaks, objection, tidy
-from data_prep.captions.rewriting_options import Rewriting
+from data_prep.captions.rewriting.check import leaks, objection, tidy
+from data_prep.captions.rewriting.options import Rewriting
 from universal_vqa.text import t5_prompts
 from universal_vqa.text.t5_decoding import Writer
 from universal_vqa.training import runtime
 from universal_vqa.training.rewriting import open_writer
 
 TEMPERATURE = 1.0  # decoded greedily, a paraphrase is mostly a copy
-QUESTIONS_AT_ONCE = 1024  # enough to fill batches with prompts of like length
-PAIRS_AT_ONCE = 100_000
 REMEMBERED = 100_000  # questions, for each method
 LEAD = 5  # how far the yes answers that a method adds may run ahead of the no answers, or behind
 KEPT = "kept"
@@ -33,52 +31,16 @@ class Rewrite(NamedTuple):
     route: str  # the method or the language, under which it is counted
 
 
-def rewritten(
-    pairs: Iterable[Pair], rewriting: Rewriting, nlp: Language, seed: int
-) -> Iterator[Pair]:
-    """All of `pairs`, and after each image's own the rewrites that pass the meaning check."""
-
-    def is_chosen(pair: Pair) -> bool:
-        return pair.method == "template" and _dice(seed, *pair[:2]).random() < rewriting.share
-
-    methods = _methods(rewriting, nlp, seed)
-    for images in _chunks(pairs, is_chosen):
-        for method in methods:
-            method.prepare(pair.question for image in images for pair in image.chosen)
-        for image in images:
-            yield from image.pairs
-            asked = {tidy(pair.question) for pair in image.pairs}
-            for method in methods:
-                yield from method.add(image.chosen, asked)
-    for method in methods:
-        print(method.summary(), file=sys.stderr)
-
-
-class Image(NamedTuple):
-    pairs: list[Pair]
-    chosen: list[Pair]
-
-
-def _chunks(pairs: Iterable[Pair], is_chosen: Callable[[Pair], bool]) -> Iterator[list[Image]]:
-    images, held, waiting = [], 0, 0
-    for _, group in itertools.groupby(pairs, lambda pair: pair.image):
-        own = list(group)
-        images.append(Image(own, list(filter(is_chosen, own))))
-        held, waiting = held + len(own), waiting + len(images[-1].chosen)
-        if waiting >= QUESTIONS_AT_ONCE or held >= PAIRS_AT_ONCE:
-            yield images
-            images, held, waiting = [], 0, 0
-    if images:
-        yield images
-
-
+@dataclasses.dataclass
 class Method(abc.ABC):
     """One way of rewriting, with what it has written lately and how that fared."""
 
-    name: str
+    name: ClassVar[str]
+    rewriting: Rewriting
+    nlp: Language
+    seed: int
 
-    def __init__(self, rewriting: Rewriting, nlp: Language, seed: int):
-        self.rewriting, self.nlp, self.seed = rewriting, nlp, seed
+    def __post_init__(self) -> None:
         self._recent: collections.OrderedDict[str, Rewrite] = collections.OrderedDict()
         self._counts: dict[str, collections.Counter[str]] = {}
         self._lead = 0
@@ -138,24 +100,21 @@ class Method(abc.ABC):
         return "\n".join(lines) or f"{self.name}: no template question was chosen"
 
 
+@dataclasses.dataclass
 class Paraphrase(Method):
     name = "paraphrase"
-
-    def __init__(self, write: Writer, *context: Any):
-        super().__init__(*context)
-        self._write = write
+    write: Writer
 
     def rewrite(self, questions: Sequence[str]) -> list[str]:
         prompts = [t5_prompts.paraphrase(text, self.rewriting.prompt) for text in questions]
-        return self._write(prompts, TEMPERATURE, self.seed)
+        return self.write(prompts, TEMPERATURE, self.seed)
 
 
+@dataclasses.dataclass
 class BackTranslation(Method):
     name = "back_translation"
-
-    def __init__(self, leave: Writer, come_back: Writer, *context: Any):
-        super().__init__(*context)
-        self._leave, self._come_back = leave, come_back
+    leave: Writer
+    come_back: Writer
 
     def route(self, question: str) -> str:
         return f"{self.name} through {self._language(question)}"
@@ -163,26 +122,26 @@ class BackTranslation(Method):
     def rewrite(self, questions: Sequence[str]) -> list[str]:
         languages = list(map(self._language, questions))
         english = ["English"] * len(questions)
-        abroad = self._leave(list(map(t5_prompts.translate, questions, english, languages)))
+        abroad = self.leave(list(map(t5_prompts.translate, questions, english, languages)))
         prompts = map(t5_prompts.translate, abroad, languages, english)
-        back = iter(self._come_back(list(itertools.compress(prompts, abroad))))
+        back = iter(self.come_back(list(itertools.compress(prompts, abroad))))
         return [next(back) if text else "" for text in abroad]
 
     def _language(self, question: str) -> str:
-        return _dice(self.seed, question).choice(self.rewriting.languages)
+        return dice(self.seed, question).choice(self.rewriting.languages)
 
 
-def _methods(rewriting: Rewriting, nlp: Language, seed: int) -> list[Method]:
+def methods_for(rewriting: Rewriting, nlp: Language, seed: int) -> list[Method]:
     runtime.start()
     writer = functools.cache(open_writer)  # one checkpoint can serve in several places
     methods: list[Method] = []
     if rewriting.paraphraser:
-        methods.append(Paraphrase(writer(rewriting.paraphraser), rewriting, nlp, seed))
+        methods.append(Paraphrase(rewriting, nlp, seed, writer(rewriting.paraphraser)))
     if back := rewriting.translator:
         out = rewriting.outbound or back
-        methods.append(BackTranslation(writer(out), writer(back), rewriting, nlp, seed))
+        methods.append(BackTranslation(rewriting, nlp, seed, writer(out), writer(back)))
     return methods
 
 
-def _dice(seed: int, *keys: str) -> random.Random:
+def dice(seed: int, *keys: str) -> random.Random:
     return random.Random(repr((seed, *keys)))

@@ -9,7 +9,7 @@ from universal_vqa.data.catalog import Dataset, data_root, open_dataset, prepare
 from universal_vqa.data.question_set import read_questions
 from universal_vqa.errors import UserError
 from universal_vqa.files import read_json
-from universal_vqa.reporting.analysis_statistics import main_answer
+from universal_vqa.reporting.analysis.statistics import main_answer
 from universal_vqa.scoring.vqa_text import normalise
 from universal_vqa.training.checkpoints import first_whole, read_card, saved_steps
 from universal_vqa.training.run_folder import read_results

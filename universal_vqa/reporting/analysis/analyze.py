@@ -1,4 +1,4 @@
-"""The zero-shot paper's analyses: its Figure 3, and the error analysis of its section 6."""
+"""Running the analyses that were asked for, and printing their tables."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from universal_vqa.data.catalog import data_root, open_dataset
 from universal_vqa.errors import UserError
 from universal_vqa.files import write_json
-from universal_vqa.reporting.analysis_answers import sub_phrase_rates
-from universal_vqa.reporting.analysis_statistics import Census, statistics
+from universal_vqa.reporting.analysis.answers import sub_phrase_rates
+from universal_vqa.reporting.analysis.statistics import Census, statistics
 
 if TYPE_CHECKING:
     from spacy.language import Language
@@ -41,7 +41,8 @@ def analyze(
     if censuses:
         _publish(out / "statistics.json", statistics(censuses))
     if censuses and points:
-        from universal_vqa.reporting.analysis_map import QuestionMap  # scikit-learn is slow to load
+        # scikit-learn is slow to load
+        from universal_vqa.reporting.analysis.question_map import QuestionMap
 
         question_map = QuestionMap(censuses, pipeline())
         _publish(out / "neighbours.json", question_map.neighbours())

@@ -1,0 +1,1 @@
+"""Paraphrase and back-translation of template questions, by T5."""
