@@ -30,12 +30,21 @@ def two_palettes(root: Path, names: str, scenes: int) -> None:
 
 
 def scene_captions(root: Path, _: str, scenes: int) -> None:
-    """Captions of scenes, and questions on the same scenes that share no template with them."""
-    for folder in _unless_made(root, DEMO_CAPTIONS, scenes):
+    captioned_scenes(root, DEMO_CAPTIONS, DEMO_QUESTIONS, scenes)
+
+
+def captioned_scenes(
+    root: Path, captions: str, questions: str, scenes: int, **pyramid: Any
+) -> None:
+    """Captions of scenes, and questions on the same scenes that share no template with them.
+
+    With a pyramid's options the scenes are drawn, and their features come from the pixels.
+    """
+    for folder in _unless_made(root, captions, scenes):
         templates = list(filter(_captions_can_teach, load_templates(BUILT_IN)))
-        generate(folder, scenes=scenes, templates=templates, captions=True)
-        _prepare("clevr", folder, DEMO_QUESTIONS, root)
-        _prepare("captions", folder / CAPTIONS, DEMO_CAPTIONS, root)
+        generate(folder, scenes=scenes, templates=templates, captions=True, images=bool(pyramid))
+        _prepare("clevr", folder, questions, root, **pyramid)
+        _prepare("captions", folder / CAPTIONS, captions, root, **pyramid)
 
 
 def _captions_can_teach(template: Template) -> bool:
@@ -44,8 +53,9 @@ def _captions_can_teach(template: Template) -> bool:
     return steps in (["filter_exist"], ["filter_count"], ["filter_unique", "query_color"])
 
 
-def _prepare(kind: str, source: Path, name: str, root: Path) -> None:
-    extract(Request(prepare(open_release(kind, source), kind, name, root), "scene"))
+def _prepare(kind: str, source: Path, name: str, root: Path, **pyramid: Any) -> None:
+    dataset = prepare(open_release(kind, source), kind, name, root)
+    extract(Request(dataset, "pooled_pyramid" if pyramid else "scene", options=pyramid))
 
 
 def _unless_made(root: Path, name: str, *recipe: Any) -> Iterator[Path]:

@@ -22,7 +22,7 @@ EARLY_KEYS = ("model", "dataset")
 def load_config(reference: str, overrides: Sequence[str] = ()) -> ConfigDict:
     """`reference` is FILE[:ARGUMENTS], and each override is `--config.KEY=VALUE`."""
     file, arguments = _parse_reference(reference)
-    changes = dict(_parse_overrides(overrides))
+    changes = dict(parse_overrides(overrides))
     early = [f"{key}={changes.pop(key)}" for key in EARLY_KEYS if key in changes]
     get_config = runpy.run_path(str(_locate(file))).get("get_config")
     if get_config is None:
@@ -68,7 +68,7 @@ def _locate(file: Path) -> Path:
     raise UserError(f"There is no config {file}. The built-in ones are {', '.join(names)}.")
 
 
-def _parse_overrides(flags: Sequence[str]) -> Iterator[tuple[str, str]]:
+def parse_overrides(flags: Sequence[str]) -> Iterator[tuple[str, str]]:
     remaining = iter(flags)
     for flag in remaining:
         if not flag.startswith("--config."):

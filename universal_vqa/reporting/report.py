@@ -26,21 +26,22 @@ def write_report(
     *,
     examples: int = 2,
     illustrate: Illustrate | None = None,
+    notes: Sequence[str] = (),
 ) -> Path:
     """Returns the page. A run can be a folder of runs, and tables need only its two JSON files.
 
     `examples` is the number of right answers, and of wrong ones, for each run that shows any.
-    `illustrate` finds their pictures: see `data_prep.illustrations`.
+    `illustrate` finds their pictures: see `data_prep.illustrations`. `notes` go under the scores.
     """
     if not 0 <= examples <= MOST_EXAMPLES:
         raise UserError(f"--examples must lie between 0 and {MOST_EXAMPLES}, not {examples}.")
     out, found = Path(out), find_runs(runs)
-    _own_files(out)  # before the work
-    variants, notes = name_variants([run for run in found if run.answers_questions])
-    others, other_notes = name_variants([run for run in found if not run.answers_questions])
+    check_folder(out)  # before the work
+    variants, names = name_variants([run for run in found if run.answers_questions])
+    others, other_names = name_variants([run for run in found if not run.answers_questions])
     overviews = [
-        measured.overview("Scores", variants, notes),
-        measured.overview("Networks that answer no questions", others, other_notes),
+        measured.overview("Scores", variants, [*notes, *names]),
+        measured.overview("Networks that answer no questions", others, other_names),
     ]
     overviews = [table for table in overviews if table.cells]
     scored = measured.evaluations(variants)
@@ -88,8 +89,8 @@ def _listing(variants: Sequence[Variant]) -> Iterator[Sequence]:
                 ]
 
 
-def _own_files(out: Path) -> dict[str, list[str]]:
-    """The digests of what earlier reports wrote. Refuses to replace anything else."""
+def check_folder(out: Path) -> dict[str, list[str]]:
+    """Refuses to replace anything but what earlier reports wrote, and returns its digests."""
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Give --out a folder.")
     record = read_json(out / RECORD) if (out / RECORD).exists() else {}
@@ -104,7 +105,7 @@ def _own_files(out: Path) -> dict[str, list[str]]:
 
 def _write(out: Path, contents: Mapping[str, bytes]) -> None:
     # The record knows both versions first, so that a killed report can be written again.
-    old = _own_files(out)
+    old = check_folder(out)
     write_json(out / RECORD, {n: [*old.get(n, ()), _digest(c)] for n, c in contents.items()})
     for name, content in contents.items():
         with replacing(out / name) as partial:
