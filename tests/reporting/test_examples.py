@@ -107,7 +107,7 @@ def test_the_heavier_region_is_brighter_and_words_are_no_formula():
     view = View("Step 1", np.array([0.1, 0.9]), [(r"$\frac{$", 0.5), ("猫", 0.4), (MATHS, 0.1)])
     white = Image.new("RGB", (60, 40), "white")
     drawn = draw_evidence(Evidence([], "", [view], HALVES), white).convert("L")
-    assert drawn.getpixel((105, 170)) < 128 and drawn.getpixel((315, 170)) == 255
+    assert drawn.getpixel((105, 170)) < 170 and drawn.getpixel((315, 170)) == 255
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2000, 3), (3, 2000)])

@@ -20,8 +20,9 @@ from universal_vqa.vision.pictures import Picture, open_picture
 PANEL, BLANK = (420, 420), (420, 280)  # in pixels: the most for a picture, and the size without one
 HEADER, GAP, DPI = 30, 8, 100
 HIGHLIGHT = "#ffc933"
-DARKEST = 0.35  # the brightness of what gets no weight
+DARKEST = 0.55  # the brightness of what gets no weight
 NAMED_REGIONS, NAMED_WORDS, NAMED_ABOVE = 3, 2, 1.1  # the last as a multiple of an even share
+FAINTEST = 0.01  # the least share for which a word is named
 DRAWN_EDGES = 12
 
 Boxes = Float[np.ndarray, "N 4"]
@@ -115,6 +116,6 @@ def _draw_graph(
 
 def _title(view: View, width: int) -> str:
     words = sorted(view.words, key=lambda pair: -pair[1])[:NAMED_WORDS]
-    read = ", ".join(f"“{word}” {share:.0%}" for word, share in words)
+    read = ", ".join(f"“{word}” {share:.0%}" for word, share in words if share >= FAINTEST)
     title = one_line(f"{view.title}: {read}" if read else view.title)
     return textwrap.shorten(title, max(width // 10, len(view.title) + 2), placeholder="…")
