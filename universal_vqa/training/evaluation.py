@@ -18,7 +18,7 @@ from universal_vqa.scoring.display import format_result
 from universal_vqa.scoring.score import Metric
 from universal_vqa.scoring.vqa_text import DIGITS
 from universal_vqa.text.tokenizer import WORDS
-from universal_vqa.training import controls, runtime
+from universal_vqa.training import controls, runtime, witness
 from universal_vqa.training.answerer import Answerer
 from universal_vqa.training.mesh import Mesh
 from universal_vqa.training.overlap import count_overlap
@@ -89,6 +89,7 @@ def evaluate_split(
     answerer = Answerer.from_card(trained.card)
     store = open_store(dataset, answerer.extractor.kind)
     answerer.check_features(store)
+    witness.check(trained.card["data"], dataset.collection, store)
     part = open_part(dataset, split, store, answerer.vocabulary.tokenizer, config.skip_missing)
     examples = Examples([part], answerer.vocabulary)
     predictor = Predictor(answerer, examples, Mesh(), config.runtime)
