@@ -34,10 +34,11 @@ def belongs_on_the_left(kernel: Kernel, rows: int) -> bool:
 
 
 def kernel_gradient(x: Inputs, d_outputs: Outputs) -> Kernel:
-    """x.T @ d_outputs, transposing as few numbers as it can."""
+    """x.T @ d_outputs, with the cheapest transposes."""
     if not on_cpu():
         return x.T @ d_outputs
-    if d_outputs.size + x.shape[1] * d_outputs.shape[1] < x.size:
+    # XLA leaves a result's transpose to the optimiser's loop, where it is several times dearer.
+    if d_outputs.size + 4 * x.shape[1] * d_outputs.shape[1] < x.size:
         return transpose(transpose(d_outputs) @ x)
     return transpose(x) @ d_outputs
 
