@@ -23,13 +23,16 @@ def measure(*arguments: object) -> Cost:
 
 
 def measure_python(*arguments: object) -> Cost:
-    command = [sys.executable, *map(str, arguments)]
+    return measure_program([sys.executable, *map(str, arguments)])
+
+
+def measure_program(command: list[str]) -> Cost:
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         printed = process.stdout.read().decode()  # type: ignore[union-attr]
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"This failed: {' '.join(command)}")
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
     return Cost(round(time.perf_counter() - start, 2), peak_mb(usage), printed)
 
 

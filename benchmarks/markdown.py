@@ -30,27 +30,30 @@ def tables(rows: list[Row]) -> str:
     return "\n\n".join(filter(None, [*parts, _table(commands)]))
 
 
-def _best_peer(cell: Cell) -> float | None:
-    return min((row["ms"] for mode, row in cell.items() if mode.startswith("peer")), default=None)
+def _best_peer(cell: Cell) -> Row:
+    peers = (row for mode, row in cell.items() if mode.startswith("peer"))
+    return min(peers, key=lambda row: row["ms"], default={})
 
 
 def _training(cell: Cell) -> Line:
     if not (step := cell.get("step")):
         return {}
-    peer, runs = _best_peer(cell), [row for row in cell.values() if row["mode"] != "inference"]
+    peer = _best_peer(cell)
+    runs = [cell[mode] for mode in ("step", "resident", "streaming") if mode in cell]
 
     def share(mode: str) -> str | None:
         return f"{step['ms'] / cell[mode]['ms']:.0%}" if mode in cell else None
 
     return {
-        "Peer, ms": peer,
+        "Peer, ms": peer.get("ms"),
         "Step, ms": step["ms"],
-        "Ratio": peer and f"{peer / step['ms']:.2f}",
+        "Ratio": f"{peer['ms'] / step['ms']:.2f}" if peer else None,
         "Floor": f"{step['floor_share']:.0%}",
         "Resident": share("resident"),
         "Streaming": share("streaming"),
-        "Host, MB": max(row.get("peak_mb", 0) for row in runs),
-        "Device, MB": max(row.get("device_peak_mb") or 0 for row in runs) or None,
+        "Peer's host, MB": peer.get("peak_mb"),
+        "Host, MB": max(row["peak_mb"] for row in runs),
+        "Device, MB": max(row["device_peak_mb"] or 0 for row in runs) or None,
     }
 
 
@@ -70,7 +73,7 @@ def _means(cells: Iterable[Cell]) -> list[str]:
     ratios = collections.defaultdict(list)
     for cell in cells:
         if (peer := _best_peer(cell)) and (step := cell.get("step")):
-            ratios[step["batch"]].append(peer / step["ms"])
+            ratios[step["batch"]].append(peer["ms"] / step["ms"])
     return [
         f"At batch {batch}, the geometric mean of {len(each)} ratios is "
         f"{statistics.geometric_mean(each):.2f}."

@@ -18,7 +18,6 @@ from benchmarks.command import peak_mb
 from benchmarks.floor import floor_ms
 from universal_vqa import cli
 from universal_vqa.config import as_json, load_config
-from universal_vqa.training import runtime
 from universal_vqa.training.checkpoints import Checkpoints, Progress
 from universal_vqa.training.loop import Loop
 from universal_vqa.training.monitor import Monitor
@@ -26,7 +25,7 @@ from universal_vqa.training.prediction import Predictor
 from universal_vqa.training.train import create_task
 
 # After one to warm up, at least three timings, and more while they are cheap.
-FEWEST, MOST, ENOUGH_SECONDS = 3, 9, 8
+FEWEST, MOST, ENOUGH_SECONDS = 3, 9, 6
 Figures = dict[str, Any]
 
 
@@ -36,7 +35,6 @@ class Experiment(NamedTuple):
     root: str
 
     def loop(self) -> Loop:
-        runtime.start()
         return Loop(create_task(load_config(self.config, self.overrides), Path(self.root)))
 
     def train(self, until: Callable[[], bool]) -> None:

@@ -8,6 +8,8 @@
 """
 
 import argparse
+import contextlib
+import io
 import itertools
 import json
 import sys
@@ -15,11 +17,15 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import jax
+
 sys.path.insert(0, str(Path(__file__).parent.parent))  # also run as a script
-from benchmarks.command import device_kind, measure_python
+from benchmarks.command import measure_python
 from benchmarks.random_data import SHAPES, prepare_random, shape_for
 from benchmarks.timings import MODES, MOST, Experiment
+from universal_vqa.layers.product import on_cpu
 from universal_vqa.models import MODELS
+from universal_vqa.training import runtime
 
 MICROBATCH = 32  # of the Encoder's pre-training, as in its recipe
 
@@ -46,10 +52,13 @@ def set_up(row: dict[str, Any], steps: int, root: Path) -> Experiment:
     return Experiment(config, overrides, str(root))
 
 
-def measure(row: dict[str, Any], steps: int, root: Path) -> dict[str, Any]:
+def measure(row: dict[str, Any], steps: int | None, root: Path) -> dict[str, Any]:
+    runtime.start()
+    steps = steps or (1 if on_cpu() else 100)
     figures = MODES[row["mode"]](set_up(row, steps, root), steps)
     speed = round(1000 * row["batch"] / figures["ms"], 1)
-    return row | figures | {"ms": round(figures["ms"], 2), "questions_per_s": speed}
+    device = jax.devices()[0].device_kind
+    return figures | {"ms": round(figures["ms"], 2), "questions_per_s": speed, "device": device}
 
 
 def main() -> None:
@@ -60,24 +69,19 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=64)
     parser.add_argument("--steps", type=int, help="in one timing (default: 1 on a CPU, else 100)")
     parser.add_argument("--data_dir", type=Path, help="keeps the random data for the next time")
-    parser.add_argument("--row", type=json.loads, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if arguments.row:
-        print(json.dumps(measure(arguments.row, arguments.steps, arguments.data_dir)))
-        return
-
-    device = device_kind()
-    steps = arguments.steps or (1 if device == "cpu" else 100)
+    rows = list(itertools.product(arguments.modes, arguments.models, arguments.shapes))
     with tempfile.TemporaryDirectory() as folder:
         root = arguments.data_dir or Path(folder)
-        for mode, model, shape in itertools.product(
-            arguments.modes, arguments.models, arguments.shapes
-        ):
+        for mode, model, shape in rows:
+            if len(rows) > 1:  # a process for each, so that its peak memory is its own
+                one = ["--modes", mode, "--models", model, "--shapes", shape, "--data_dir", root]
+                print(measure_python(*sys.argv, *one).printed, end="", flush=True)
+                continue
             row = {"model": model, "shape": shape, "mode": mode, "batch": arguments.batch}
-            set_up(row, steps, root)  # so that making the data adds nothing to the row's memory
-            flags = ["--steps", steps, "--data_dir", root]
-            cost = measure_python(__file__, "--row", json.dumps(row | {"device": device}), *flags)
-            print(cost.printed.splitlines()[-1], flush=True)
+            with contextlib.redirect_stdout(io.StringIO()):
+                row |= measure(row, arguments.steps, root)
+            print(json.dumps(row))
 
 
 if __name__ == "__main__":
