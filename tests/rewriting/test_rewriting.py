@@ -46,6 +46,8 @@ What is on the table? | What is the table on? | other words
 What is the man holding? | What is holding the man? | other words
 What is eating? | What is eaten? | other words
 What is the cat? | What is the cat? What is the cat? | other words
+Are there exactly two cats? | Is there exactly two cats? | ungrammatical
+What are the boys flying? | What are the boys who fly? | ungrammatical
 What is the color of the bus? | What color the bus? | ungrammatical
 Is the man holding a kite? | Does the man holding a kite? | ungrammatical
 """

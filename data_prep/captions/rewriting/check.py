@@ -93,7 +93,8 @@ def objection(question: Doc, rewrite: Doc) -> str:
         return "other kind of question"
     if len(before.terms) != len(after.terms) or not all(map(_agree, before.terms, after.terms)):
         return "other words"
-    return "" if _is_grammatical(rewrite) else "ungrammatical"
+    is_sound = _is_grammatical(rewrite) and _keeps_its_frame(question, rewrite, before.asks)
+    return "" if is_sound else "ungrammatical"
 
 
 def leaks(question: str, rewrite: str, answer: str) -> bool:
@@ -131,6 +132,15 @@ def _terms(doc: Doc, body: Sequence[Token]) -> list[Term]:
 def _agree(first: Term, second: Term) -> bool:
     same_action = first.action is not None and first.action == second.action
     return first.article == second.article and (first.word == second.word or same_action)
+
+
+def _keeps_its_frame(question: Doc, rewrite: Doc, asks: str) -> bool:
+    """Not "Is there two sinks?", nor "What are the boys who fly?" for what they are flying."""
+    before, after = (set(_words(doc.text)[1:]) for doc in (question, rewrite))
+    if asks in ("what", "who", "where") and not {"who", "that", "which"}.isdisjoint(after - before):
+        return False
+    verbs = [{"is", "are"} & set(_words(doc.text)) for doc in (question, rewrite)]
+    return asks in ("number", "color") or not all(verbs) or verbs[0] == verbs[1]
 
 
 def _is_grammatical(doc: Doc) -> bool:
