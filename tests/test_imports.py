@@ -7,14 +7,20 @@ import pytest
 
 PACKAGE = Path(__file__).parent.parent / "universal_vqa"
 EVERYWHERE = {"errors", "files", "hub"}
+# Each of these may use only what it names.
 MAY_IMPORT = {
     "scoring": set(),
-    "text": {"layers"},
     "layers": set(),
+    "text": {"layers"},
     "models": {"layers"},
+    "vision": {"layers"},
     "data": {"text"},
-    "vision": {"layers", "data"},
 }
+# Each of these may use all of the above, and those before it.
+UPWARDS = [
+    *("config", "defaults", "recipes", "caption_recipes", "training", "extraction", "inference"),
+    *("reporting", "sweeps", "cli", "main", "__main__", "__init__"),
+]
 
 
 def imports(path):
@@ -25,11 +31,13 @@ def imports(path):
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
-@pytest.mark.parametrize("folder", MAY_IMPORT)
-def test_imports_point_one_way(folder):
-    names = [name for path in (PACKAGE / folder).rglob("*.py") for name in imports(path)]
-    used = {name[1] for name in names if name[0] == "universal_vqa"}
-    assert names and used <= {folder} | MAY_IMPORT[folder] | EVERYWHERE
+def test_imports_point_one_way():
+    allowed = dict.fromkeys(EVERYWHERE, EVERYWHERE) | MAY_IMPORT
+    allowed |= {part: {*MAY_IMPORT, *UPWARDS[:place]} for place, part in enumerate(UPWARDS)}
+    for path in PACKAGE.rglob("*.py"):
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        used = {name[1] for name in imports(path) if name[0] == "universal_vqa"}
+        assert used <= {part} | allowed[part] | EVERYWHERE, path
 
 
 def test_only_commands_import_data_prep():

@@ -7,7 +7,6 @@ from ml_collections import ConfigDict
 from universal_vqa.defaults import answering_defaults
 from universal_vqa.errors import UserError, choose
 from universal_vqa.models import model_class
-from universal_vqa.small import SMALL
 
 # Narrow models sit on plateaus before they improve, so they never stop early.
 NARROW = {
@@ -20,6 +19,9 @@ NARROW = {
     "schedule.warmup": 0.03,
     "schedule.cosine": True,
 }
+# For a few thousand pictures. A slice of so few would choose a checkpoint by chance, so nothing is
+# held out, and the last one counts.
+SMALL = {"epochs": 6, "batch_size": 32, "holdout": 0.0}
 DEMO = {"epochs": 5}
 DEMO_DATA = {"maker": "data_prep.demo:scene_questions", "scenes": 17_000}
 SIZES = ("narrow", "small", "demo")

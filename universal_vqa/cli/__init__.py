@@ -8,6 +8,7 @@ import argparse
 import importlib
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from universal_vqa.errors import UserError
 
@@ -28,21 +29,28 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    argv = sys.argv[1:] if argv is None else argv
+    arguments = parse(sys.argv[1:] if argv is None else argv)
+    try:
+        _module(arguments.command).run(arguments)
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="uvqa", description="Visual question answering in JAX.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if argv and argv[0] == name:
-            module = importlib.import_module(f"{__name__}.{name}")
-            module.declare(command)
+            _module(name).declare(command)
     arguments, unknown = parser.parse_known_args(argv)
     if unknown and "overrides" not in arguments:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     arguments.overrides = unknown
-    try:
-        module.run(arguments)
-    except (UserError, OSError) as error:
-        sys.exit(f"Error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    return arguments
+
+
+def _module(command: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{command}")
