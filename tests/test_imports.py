@@ -36,7 +36,7 @@ def test_imports_point_one_way():
     allowed |= {part: {*MAY_IMPORT, *UPWARDS[:place]} for place, part in enumerate(UPWARDS)}
     for path in PACKAGE.rglob("*.py"):
         part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        used = {name[1] for name in imports(path) if name[0] == "universal_vqa"}
+        used = {name[1] for name in imports(path) if name[0] == "universal_vqa" and name[1:]}
         assert used <= {part} | allowed[part] | EVERYWHERE, path
 
 

@@ -8,7 +8,7 @@ from universal_vqa.models.interface import Values
 from universal_vqa.recipes import SIZES, experiment, parse_arguments
 
 DEMO_CAPTIONS, DEMO_QUESTIONS = "demo_captions", "demo_captions_questions"
-DEMO_DATA = {"maker": "data_prep.demo:scene_captions", "scenes": 6_000}
+DEMO_DATA = {"maker": "data_prep.demo:scene_captions", "scenes": 3_000}
 
 PUBLISHED: Values = {
     "epochs": 40,
@@ -24,7 +24,7 @@ PUBLISHED: Values = {
 PUBLISHED_ENCODER: Values = {"tasks": ("mlm", "mqa", "itm", "swa"), "runtime.microbatches": 8}
 NARROW: Values = {"max_answers": 3_000, "word_dropout": 0.1}
 SMALL: Values = {"max_answers": 1_000, "word_dropout": 0.1}
-DEMO: Values = {"max_answers": 100, "word_dropout": 0.1}
+DEMO: Values = NARROW | {"epochs": 16, "batch_size": 64, "max_tokens": 14}
 FINETUNE: Values = {
     "epochs": 10,
     "batch_size": 32,

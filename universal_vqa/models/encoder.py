@@ -26,6 +26,7 @@ from universal_vqa.models.interface import Batch, Model, Output, Recipe, Sizes
 
 CLS, SEP, MASK = -3, -2, -1  # tokens that are in no vocabulary
 MAX_TOKENS = 62  # which leaves two of 64 positions for the markers
+BERT_SPREAD = 0.02
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +36,7 @@ class EncoderSettings:
     layers: int = 8
     position_codes: bool = True  # of the patches
     dropout: float = 0.1
+    spread: float = BERT_SPREAD  # the standard deviation of the first weights
 
 
 RECIPE = Recipe(
@@ -50,15 +52,17 @@ RECIPE = Recipe(
         "spatial_code": "none",  # it embeds the boxes itself
     },
     narrow={
-        "network.width": 64,
+        "network.width": 48,
         "network.heads": 4,
-        "network.layers": 3,
+        "network.layers": 2,
         "network.dropout": 0.0,
+        "network.spread": 0.15,  # from less, attention stays even and never finds an object
         "optimizer.name": "adam",
         "optimizer.rate": 2e-3,
         "optimizer.clip": 1.0,
         "spatial_code": "none",
     },
+    demo={"network.position_codes": False},  # scene features hold their own boxes
     ablations={"no_position_codes": {"network.position_codes": False}},
 )
 
@@ -77,17 +81,16 @@ class Encoder(Model):
     Settings, recipe = EncoderSettings, RECIPE
 
     def __init__(self, sizes: Sizes, settings: EncoderSettings, *, rngs: nnx.Rngs):
-        self.settings, width = settings, settings.width
+        self.settings, width, spread = settings, settings.width, settings.spread
         if width % settings.heads or settings.layers < 1:
             raise UserError("The Encoder needs a layer, and heads that divide its width.")
-        spread = 0.02 * (768 / width) ** 0.5  # BERT's, at BERT's width
         linear = functools.partial(NormalLinear, spread=spread, rngs=rngs)
         norm = functools.partial(LayerNorm, rngs=rngs)
 
         self.words = WordTable(sizes.words, width, draw=nnx.initializers.normal(spread), rngs=rngs)
         self.markers = normal(rngs, (3, width), spread)
-        self.positions = normal(rngs, (MAX_TOKENS + 2, width), spread)
-        self.types = normal(rngs, (2, width), spread)
+        self.positions = normal(rngs, (MAX_TOKENS + 2, width), BERT_SPREAD)
+        self.types = normal(rngs, (2, width), BERT_SPREAD)
         self.text_norm, self.patch_norm = norm(width), norm(width)
         self.look, self.look_norm = linear(sizes.features, width), norm(width)
         if settings.position_codes:
