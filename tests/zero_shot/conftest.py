@@ -55,6 +55,7 @@ def _write_vqa(folder):
     for split, images in [("train", IMAGES[:8]), ("val", SCORED["vqa2"])]:
         ids = [{"question_id": image, "image_id": image} for image in images]
         questions = [row | {"question": "What humanword color is it?"} for row in ids]
+        questions[0]["question"] = "What color is it?"
         annotations = []
         for row in ids:
             answer = COLOURS[row["image_id"] % 2] if split == "val" else "humananswer"

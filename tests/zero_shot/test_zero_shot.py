@@ -64,6 +64,7 @@ def test_it_answers_human_questions_by_looking(run):
     vqa, beside = results["vqa2"], results["vqa2"]["zero_shot"]
     assert (vqa["metric"], vqa["score"], beside["exact_match"]) == ("vqa_accuracy", 100, 100)
     assert beside["shuffled_images"] < 80 and beside["always_yes"] == 0
+    assert vqa["overlap"] == 0  # although one of them reads like a question from its caption
     assert (beside["left_out"], beside["captioned_images"]) == (10, 0)
 
 

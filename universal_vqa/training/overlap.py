@@ -22,6 +22,8 @@ def count_overlap(part: Part, seen: Collection[str]) -> int:
     images = set(table.images.names)
     known: set[tuple[str, str]] = set()
     for dataset in (open_dataset(root, name) for name in prepared_names(root)):
+        if dataset.kind == "captions" != scored.kind:
+            continue  # a synthetic question that reads like a human one did not bring its answer
         for split, mark in dataset.split_marks.items():
             if mark in seen and dataset.collection == scored.collection:
                 trained = load_table(dataset, split, WORDS)
