@@ -29,6 +29,11 @@ REPORTING_VERBS = lexicon.words(
 INTENDING_VERBS = lexicon.words("try attempt prepare want wait learn plan pretend begin start hope")
 UNACCOMPANIED_VERBS = lexicon.words("show see picture display use wear have")  # take no "with"
 MEALS = lexicon.words("meal breakfast lunch dinner")
+# One can lay a head or walk a dog, but not sit a bench.
+OBJECTS_OF_MOTION: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("sit", "stand", "lie", "lay", "go"), ("part",)),
+    "walk": ("animal", "vehicle"),
+}
 IDIOMS = {("take", "place"), ("take", "part"), ("take", "care"), ("make", "way"), ("have", "fun")}
 TIME_LINKS = lexicon.words("during after before since until while when")
 # "On" in "sitting on a bench" is a place, but not in "talking on a phone".
@@ -89,28 +94,31 @@ def events_in(words: Sequence[Word]) -> Iterator[Event]:
             particle = direct = None
         if direct and (direct.index < verb.index or not direct.tag.startswith(("NN", "PRP", "CD"))):
             direct = verb.head if verb.dep == "relcl" and direct.lower in RELATIVES else None
-        lemma, subject = verb_lemma(verb.lower), _subject(verb)
-        if direct and lemma in ("sit", "stand", "lie", "lay", "go") and _realm(direct) != "part":
-            continue  # the caption has lost a preposition
-        if particle and particle.lower in ("on", "in") and lemma in lexicon.POSTURES:
-            continue  # the parser has
-        if direct and lemma == "walk" and _realm(direct) not in ("animal", "vehicle"):
-            continue
-        if direct and (lemma, direct.lower) in IDIOMS:
-            continue
-        if subject and not passive and lemma in MINDFUL_DEEDS and _realm(subject) in LIFELESS:
-            continue
-        yield Event(
+        event = Event(
             verb,
-            lemma,
+            verb_lemma(verb.lower),
             particle.lower if particle else "",
             passive,
             verb.child("neg") is not None,
             auxiliaries,
-            subject,
+            _subject(verb),
             direct,
             complements,
         )
+        if _makes_sense(event):
+            yield event
+
+
+def _makes_sense(event: Event) -> bool:
+    lemma, direct = event.lemma, event.object
+    if lemma in lexicon.POSTURES and event.particle in ("on", "in"):
+        return False  # the parser has taken a preposition for a particle
+    if direct and lemma in OBJECTS_OF_MOTION and _realm(direct) not in OBJECTS_OF_MOTION[lemma]:
+        return False  # the caption has lost a preposition
+    if direct and (lemma, direct.lower) in IDIOMS:
+        return False
+    is_lifeless = event.subject is not None and _realm(event.subject) in LIFELESS
+    return event.passive or not (is_lifeless and lemma in MINDFUL_DEEDS)
 
 
 def span(word: Word) -> tuple[int, int]:

@@ -47,6 +47,7 @@ What is the man holding? | What is holding the man? | other words
 What is eating? | What is eaten? | other words
 What is the cat? | What is the cat? What is the cat? | other words
 Are there exactly two cats? | Is there exactly two cats? | ungrammatical
+How many dogs are on a bed? | How many dogs is on a bed? | ungrammatical
 What are the boys flying? | What are the boys who fly? | ungrammatical
 What is the color of the bus? | What color the bus? | ungrammatical
 Is the man holding a kite? | Does the man holding a kite? | ungrammatical

@@ -136,11 +136,14 @@ def _agree(first: Term, second: Term) -> bool:
 
 def _keeps_its_frame(question: Doc, rewrite: Doc, asks: str) -> bool:
     """Not "Is there two sinks?", nor "What are the boys who fly?" for what they are flying."""
-    before, after = (set(_words(doc.text)[1:]) for doc in (question, rewrite))
-    if asks in ("what", "who", "where") and not {"who", "that", "which"}.isdisjoint(after - before):
+    before, after = _words(question.text), _words(rewrite.text)
+    added = set(after[1:]) - set(before[1:])
+    if asks in ("what", "who", "where") and added & {"who", "that", "which"}:
         return False
-    verbs = [{"is", "are"} & set(_words(doc.text)) for doc in (question, rewrite)]
-    return asks in ("number", "color") or not all(verbs) or verbs[0] == verbs[1]
+    if asks in ("number", "color") and before[:2] != after[:2]:  # "what is the number of dogs"
+        return True
+    verbs = [{"is", "are"}.intersection(words) for words in (before, after)]
+    return not all(verbs) or verbs[0] == verbs[1]
 
 
 def _is_grammatical(doc: Doc) -> bool:

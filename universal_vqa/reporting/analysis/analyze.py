@@ -22,9 +22,9 @@ def analyze(
     out: Path,
     *,
     pipeline: Callable[[], "Language"],
-    data_dir: Path | None = None,
-    points: int = 2000,
-    seed: int = 0,
+    data_dir: Path | None,
+    points: int,
+    seed: int,
 ) -> None:
     """Prints each table, and writes it to a JSON file of its own in `out`."""
     if not names and not runs:

@@ -42,7 +42,8 @@ class QuestionMap:
     def neighbours(self) -> dict[str, dict[str, float]]:
         """Which datasets each group's nearest questions come from. Unlike distances in the plot,
         this is measured among the vectors themselves."""
-        nearest = NearestNeighbors().fit(self.vectors).kneighbors(None, NEIGHBOURS, False)
+        index = NearestNeighbors(n_neighbors=NEIGHBOURS).fit(self.vectors)
+        nearest = index.kneighbors(return_distance=False)
         return {
             group: {
                 f"neighbours from {title} (%)": 100
