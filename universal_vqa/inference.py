@@ -20,6 +20,7 @@ from universal_vqa.data.vocabulary import Rows
 from universal_vqa.errors import UserError
 from universal_vqa.extraction import PIXEL_KINDS, Extraction, Runner
 from universal_vqa.layers.mode import Mode
+from universal_vqa.layers.weight_norm import Norm, assume_norms, measure_norms
 from universal_vqa.models.interface import Output
 from universal_vqa.training.answerer import Answerer
 from universal_vqa.training.evaluation import find_dataset
@@ -50,15 +51,17 @@ class Respondent:
         to_scores = jax.nn.softmax if config["loss"] == "softmax" else jax.nn.sigmoid
 
         def respond(
-            weights: Weights, rows: Rows, one: Regions
+            weights: Weights, norms: list[Norm], rows: Rows, one: Regions
         ) -> tuple[Output, Float[Array, "B A"]]:
             regions = jax.tree.map(lambda x: jnp.repeat(x, len(rows.tokens), 0), one)
             mode = Mode(dtype=compute_type(config["runtime"]["precision"]))
             model = self.blueprint.for_evaluation(weights)
+            assume_norms(model, norms)
             output = self.answerer.apply(model, rows, regions, mode)
             return output, to_scores(output.logits)
 
-        self._respond = jax.jit(respond)
+        norms = jax.jit(lambda w: measure_norms(self.blueprint.for_evaluation(w)))(self.weights)
+        self._respond = functools.partial(jax.jit(respond), self.weights, norms)
 
     @property
     def sees_pixels(self) -> bool:
@@ -98,7 +101,7 @@ class Respondent:
         regions = image if isinstance(image, Regions) else self.regions(image)
         size = 1 if count == 1 else QUESTIONS_AT_ONCE
         pieces = [
-            self._respond(self.weights, rows.take((start + np.arange(size)) % count), regions)
+            self._respond(rows.take((start + np.arange(size)) % count), regions)
             for start in range(0, count, size)
         ]
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *pieces)

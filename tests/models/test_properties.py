@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from universal_vqa.layers.mode import Mode
+from universal_vqa.layers.weight_norm import assume_norms, measure_norms
 from universal_vqa.models import MODELS
 from universal_vqa.models.interface import Batch, Sizes
 from universal_vqa.training.weights import Blueprint, split
@@ -127,6 +128,23 @@ def test_one_word_and_one_region_give_finite_outputs_and_gradients(model):
     results = [model.train(batch, SEEDS), model.train(all_alone, SEEDS), model.evaluate(unpadded)]
     assert all(np.isfinite(array).all() for array in jax.tree.leaves(results))
     np.testing.assert_allclose(results[-1].logits, model.evaluate(batch).logits[:1], **CLOSE)
+
+
+def test_norms_measured_beforehand_change_no_prediction(model):
+    batch, built = examples(ROOMY), model.blueprint.build(model.params, model.stats)
+    if not (norms := measure_norms(built)):
+        assert model.name not in ("updn", "ban", "qcg")
+        return
+
+    @quick_jit
+    def logits(params, norms):
+        built = model.blueprint.build(params, model.stats)
+        assume_norms(built, norms)
+        return built(batch, Mode()).logits
+
+    expected = model.evaluate(batch).logits
+    np.testing.assert_allclose(logits(model.params, norms), expected, **CLOSE)
+    assert not np.allclose(logits(model.params, [2 * norm for norm in norms]), expected, **CLOSE)
 
 
 def test_bfloat16_tracks_float32(model):
