@@ -71,7 +71,13 @@ def _join_processes() -> None:
     if not setting or jax.distributed.is_initialized():
         return
     if setting == "auto":
-        jax.distributed.initialize()
+        try:
+            jax.distributed.initialize()
+        except ValueError as error:
+            raise UserError(
+                f"UVQA_DISTRIBUTED is auto, but JAX found no cluster: {error} "
+                "Unset it, or set it to HOST:PORT,PROCESSES,INDEX."
+            ) from error
         return
     match = re.fullmatch(r"(.+:\d+),(\d+),(\d+)", setting)
     if not match or int(match[3]) >= int(match[2]):
