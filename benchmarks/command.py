@@ -1,5 +1,6 @@
 """The time and peak memory of a command, as a process of its own."""
 
+import json
 import os
 import resource
 import subprocess
@@ -27,13 +28,11 @@ def measure_python(*arguments: object) -> Cost:
 
 
 def measure_program(command: list[str]) -> Cost:
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        printed = process.stdout.read().decode()  # type: ignore[union-attr]
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
-    return Cost(round(time.perf_counter() - start, 2), peak_mb(usage), printed)
+    """Linux starts a child's peak at its parent's, so a small process stands in between."""
+    launcher = subprocess.run([sys.executable, __file__, *command], stdout=subprocess.PIPE)
+    if launcher.returncode:
+        raise subprocess.CalledProcessError(launcher.returncode, command)
+    return Cost(*json.loads(launcher.stdout))
 
 
 def cold_and_warm(run: Callable[[], Cost]) -> dict[str, float]:
@@ -53,3 +52,11 @@ def peak_mb(usage: resource.struct_rusage) -> int:
 def device_kind() -> str:
     """A process holds its accelerator until it ends, so another one looks."""
     return measure_python("-c", "import jax; print(jax.devices()[0].device_kind)").printed.strip()
+
+
+if __name__ == "__main__":
+    start = time.perf_counter()
+    child = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, text=True)
+    seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(json.dumps(Cost(round(seconds, 2), peak_mb(usage), child.stdout)))
+    sys.exit(child.returncode)

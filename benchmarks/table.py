@@ -101,7 +101,8 @@ def main() -> None:
     data, path, device = arguments.folder / "data", arguments.folder / "rows.jsonl", device_kind()
     first, *later = (model_jobs(size, data, arguments.peer, device) for size in arguments.batches)
     commands = command_jobs(data, arguments.vqa2, arguments.captions)
-    every, jobs = dict(itertools.chain(first, commands, *later)), {}
+    every = dict(itertools.chain(first, commands, *later))
+    jobs: dict[str, list[str]] = {}
     for pattern in arguments.only:
         if not (names := fnmatch.filter(every, pattern)):
             parser.error(f"--only {pattern} matches none of: {' '.join(every)}")

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from benchmarks import table
+from benchmarks.command import measure_python
 from benchmarks.floor import count_operations
 from benchmarks.markdown import tables
 from universal_vqa.models import MODELS
@@ -25,6 +26,13 @@ def test_a_job_runs_until_it_has_succeeded_on_this_device(tmp_path):
     for device, expected in {"cpu": {"a": 2, "b": 1}, "H100": {"a": 2, "b": 2}}.items():
         assert table.run_missing(again, path, device) == []
         assert {row["job"]: row["try"] for row in table.read_rows(path, device)} == expected
+
+
+def test_a_commands_peak_memory_is_its_own():
+    """This process holds JAX, which is over 100 MB."""
+    idle, busy = (measure_python("-c", f"b'x' * {size}").peak_mb for size in (1, 200_000_000))
+    assert idle < 80
+    assert 200 < busy < 280
 
 
 def test_a_gpu_times_every_model_beside_all_of_the_peers_modes():
