@@ -15,8 +15,8 @@ from universal_vqa.errors import UserError
 from universal_vqa.vision.pictures import open_picture
 
 SKETCHED = (
-    "Without picture files, the scenes are sketched from their oracle features: squares are cubes, "
-    "discs are spheres, rounded shapes are cylinders, and metal has a white glint."
+    "Sketched from oracle features, for lack of pictures: squares are cubes, discs are spheres, "
+    "rounded shapes are cylinders, and metal glints."
 )
 
 

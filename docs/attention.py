@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -58,7 +59,7 @@ def main(run: str) -> None:
     figure = Figure(((width + 2 * MARGIN) / DPI, (ROWS * pitch + FOOTER_HEIGHT) / DPI), DPI)
     figure.text(MARGIN, MARGIN, FOOTER, size=15, transform=None)
     for place, (caption, drawing) in enumerate(reversed(chosen)):
-        figure.figimage(drawing, MARGIN, bottom := FOOTER_HEIGHT + place * pitch)
+        figure.figimage(np.asarray(drawing), MARGIN, bottom := FOOTER_HEIGHT + place * pitch)
         figure.text(MARGIN, bottom + height + 8, caption, size=19, weight="bold", transform=None)
     figure.savefig(Path(__file__).with_suffix(".jpg"), pil_kwargs={"quality": 87, "subsampling": 0})
 

@@ -67,7 +67,7 @@ def test_what_is_gone_becomes_a_note(awkward_run, tmp_path, out):
     [
         ("ban", ["Glimpse 1", "Glimpse 2"], True),
         ("mac", [f"Step {step}" for step in (1, 2, 3, 4)], True),
-        ("encoder", ["Attention, mean of"], True),
+        ("encoder", ["Mean attention"], True),
         ("qcg", ["Learned graph"], False),
         ("ramen", ["Gradient saliency"], False),
         ("rn", ["Gradient saliency"], False),

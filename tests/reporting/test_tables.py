@@ -83,6 +83,13 @@ def test_without_a_usual_value_every_name_has_one_in_order(tmp_path):
     assert list(names(tmp_path)) == [f"Encoder, levels={v}" for v in ("1", "1+3", "1+3+5", "all")]
 
 
+def test_no_mean_mixes_synthetic_questions_into_zero_shot_scores(tmp_path, out):
+    own = zero_shot_entry(80) | {"dataset": "captions"}
+    record(tmp_path / "run", own, zero_shot_entry(30), config="zero_shot.py")
+    scores = cells(report(tmp_path / "run", out=out))
+    assert set(scores) == {at("Encoder", "captions/val"), at("Encoder", "vqa2/val")}
+
+
 def test_only_seeds_are_averaged(tmp_path):
     record(tmp_path / "a", entry(50))
     record(tmp_path / "b", entry(50), seed=1, eval_splits=["val"], added_since=3)

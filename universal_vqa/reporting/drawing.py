@@ -19,6 +19,7 @@ from universal_vqa.vision.pictures import Picture, open_picture
 
 PANEL, BLANK = (420, 420), (420, 280)  # in pixels: the most for a picture, and the size without one
 HEADER, GAP, DPI = 30, 8, 100
+TAG = (50, 20)  # the room for a region's share; it is left out where a greater one stands
 HIGHLIGHT = "#ffc933"
 DARKEST = 0.55  # the brightness of what gets no weight
 NAMED_REGIONS, NAMED_WORDS, NAMED_ABOVE = 3, 2, 1.1  # the last as a multiple of an even share
@@ -75,14 +76,17 @@ def _draw_view(axes: Axes, view: View, pixels: np.ndarray, boxes: Boxes) -> None
     if view.edges is not None:
         _draw_graph(axes, view.edges, view.weights, (boxes[:, :2] + boxes[:, 2:]) / 2)
         return
-    for region in np.argsort(view.weights)[-NAMED_REGIONS:]:
+    tagged: list[tuple[float, float]] = []
+    for region in np.argsort(-view.weights)[:NAMED_REGIONS]:
         if (weight := view.weights[region]) > NAMED_ABOVE / len(boxes):
             x1, y1, x2, y2 = boxes[region]
             line = {"edgecolor": HIGHLIGHT, "linewidth": 0.6 + 1.4 * weight / view.weights.max()}
             axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, **line))
             tag = {"facecolor": HIGHLIGHT, "linewidth": 0, "pad": 1}
-            place = min(x1 + 1, width - 50), max(y1 - 5, 15)
-            axes.text(*place, f"{weight:.0%}", color=INK, fontsize=11, bbox=tag)
+            place = min(x1 + 1, width - TAG[0]), max(y1 - 5, 15)
+            if all((abs(np.subtract(place, other)) >= TAG).any() for other in tagged):
+                axes.text(*place, f"{weight:.0%}", color=INK, fontsize=11, bbox=tag)
+                tagged.append(place)
 
 
 def _spotlight(

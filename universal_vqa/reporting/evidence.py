@@ -55,7 +55,7 @@ def explain(model: Respondent, image: Picture | Regions, question: str, top: int
             kind, name = SEVERAL_MAPS[answerer.model]
             titles = [f"{name} {number}" for number in range(1, len(maps) + 1)]
         else:
-            kind = "Attention" if len(maps) == 1 else f"Attention, mean of {len(maps)} heads"
+            kind = "Attention" if len(maps) == 1 else "Mean attention"
             titles, maps, read = [kind], maps.mean(0)[None], read.mean(0)[None]
         tokens = answerer.vocabulary.tokenizer.split(question)
         words = [list(zip(tokens, row.tolist(), strict=False)) for row in read]

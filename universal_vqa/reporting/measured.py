@@ -36,7 +36,9 @@ def overview(title: str, variants: Sequence[Variant], notes: Sequence[str]) -> T
     """Every variant on every evaluation: Table 2, or the table of an ablation."""
     scored = evaluations(variants)
     columns = {evaluation.heading: [evaluation] for evaluation in scored}
-    columns |= {MEAN: scored} if len(scored) > 1 else {}
+    # A zero-shot run is also scored on its own synthetic questions, which would flatter a mean.
+    if len(scored) > 1 and not any(evaluation.zero_shot for evaluation in scored):
+        columns[MEAN] = scored
     cells: Cells = {
         ((variant.label,), heading): cell
         for heading, chosen in columns.items()
@@ -114,4 +116,5 @@ def _cells(
 def _table(title: str, evaluation: Evaluation, cells: Cells, notes: Sequence[str] = ()) -> Table:
     rows, columns = (list(dict.fromkeys(side)) for side in zip(*cells, strict=True))
     name, *facts = evaluation.heading
-    return Table(f"{title}: {name}", "; ".join(facts) + ".", rows, columns, cells, notes).upright()
+    subject = f"In percent; {'; '.join(facts)}."
+    return Table(f"{title}: {name}", subject, rows, columns, cells, notes).upright()

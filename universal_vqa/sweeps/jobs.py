@@ -54,7 +54,7 @@ def _job(
 ) -> Job:
     folder = runs / _name(experiment, size, seed)
     parent = runs / _name(experiment.parent, size, seed) if experiment.parent else None
-    values = {"features": experiment.features, "seed": seed, **experiment.values}
+    values: dict[str, Any] = {"features": experiment.features, "seed": seed, **experiment.values}
     values |= {"init_from": parent} if parent else {}
     keys = _keys(experiment, size)
     values |= {key: value for key, value in changes.items() if key in keys}
