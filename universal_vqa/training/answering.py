@@ -23,7 +23,7 @@ from universal_vqa.layers.mode import Mode
 from universal_vqa.models.interface import Model
 from universal_vqa.text.tokenizer import load_pieces, tokenizer_for
 from universal_vqa.text.word_vectors import load_word_vectors
-from universal_vqa.training import transfer
+from universal_vqa.training import transfer, witness
 from universal_vqa.training.answerer import Answerer
 from universal_vqa.training.evaluation import evaluate_split, evaluation_splits
 from universal_vqa.training.losses import LOSSES
@@ -176,9 +176,10 @@ class Answering(Task):
         return transfer.extend(self.parent, answerer, config.new_head) if self.parent else answerer
 
     def _describe(self) -> dict:
-        data = {dataset.name: dataset.fingerprint for dataset in self.datasets}
+        data: dict = {dataset.name: dataset.fingerprint for dataset in self.datasets}
         used = hashlib.sha256(b"".join(part.chosen.tobytes() for part in self.parts))
         data["its features"] = f"{self.answerer.extractor} {used.hexdigest()[:16]}"
+        data |= witness.choose(self.parts[0])
         earlier = self.parent.card if self.parent else {"train_splits": [], "seen": []}
         splits = [f"{part.dataset.title}/{part.split}" for part in self.parts]
         seen = [part.dataset.split_marks[part.split] for part in self.parts]
