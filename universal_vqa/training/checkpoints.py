@@ -49,9 +49,7 @@ class Checkpoints:
         self._workdir, self._card = workdir.resolve(), {"format": FORMAT} | card
         # A `CheckpointManager` would refuse to open a folder with one damaged checkpoint in it.
         options = ocp.options.AsyncOptions(post_finalization_callback=self._before_renaming)
-        self._writer = ocp.AsyncCheckpointer(
-            ocp.CompositeCheckpointHandler(), async_options=options
-        )
+        self._writer = ocp.AsyncCheckpointer(_handler(), async_options=options)
         with runtime.first_process_first():
             for unfinished in self._unfinished():
                 shutil.rmtree(unfinished)
@@ -64,7 +62,7 @@ class Checkpoints:
             self._writer.close()
 
     def save_last(self, state: State, progress: Progress) -> None:
-        optimizer = ocp.args.StandardSave(_by_path((state.moments, state.gauges)))
+        optimizer = ocp.args.PyTreeSave(_by_path((state.moments, state.gauges)))
         self._save("last", state.weights, progress, optimizer=optimizer)
 
     def save_best(self, weights: Weights, progress: Progress) -> None:
@@ -91,7 +89,7 @@ class Checkpoints:
         items = ocp.args.Composite(
             card=ocp.args.JsonSave(self._card),
             progress=ocp.args.JsonSave(dataclasses.asdict(progress)),
-            weights=ocp.args.StandardSave(_by_path(weights)),
+            weights=ocp.args.PyTreeSave(_by_path(weights)),
             **more,
         )
         path = self._workdir / "checkpoints" / which / str(progress.step)
@@ -162,6 +160,16 @@ def read_card(path: Path) -> Card:
 
 def read_weights(path: Path, like: Weights) -> Weights:
     return _restore(path / "weights", like)
+
+
+def _handler() -> ocp.CompositeCheckpointHandler:
+    """Takes each array whole from the first device. By default every device would give a slice,
+    and Orbax would compile a program for each slice of each shape."""
+    whole = ocp.type_handlers.ArrayHandler(use_replica_parallel=False)
+    types = ocp.type_handlers.create_type_handler_registry((jax.Array, whole))
+    arrays = ocp.PyTreeCheckpointHandler(type_handler_registry=types)
+    items = ocp.handlers.create_default_handler_registry(weights=arrays, optimizer=arrays)
+    return ocp.CompositeCheckpointHandler(handler_registry=items)
 
 
 def _read_progress(path: Path) -> Progress:
