@@ -35,7 +35,7 @@ def rows(folder: Path) -> Iterator[dict[str, str]]:
 
 def gold_spans(folder: Path, words: Sequence[str] = ()) -> dict[Verb, set[range]]:
     """Of the questions that begin with one of `words`, or of all."""
-    spans = collections.defaultdict(set)
+    spans: dict[Verb, set[range]] = collections.defaultdict(set)
     for row in rows(folder / "gold"):
         found = spans[row["qasrl_id"], int(row["verb_idx"])]
         if not words or row["wh"] in words:

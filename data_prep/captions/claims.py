@@ -177,7 +177,7 @@ class _Claims:
             return
         if self._is_noticed(subject) and subject.realm:
             rest = f"{{}} {action.predicate} {mention(action, self.picture)}"
-            context = ("subject", subject.number, subject.realm, action.verb)
+            context: tuple[str, ...] = ("subject", subject.number, subject.realm, action.verb)
             text = subject.indefinite()
             yield self._claim(context, subject.noun, text, possible, _there(subject, rest))
         is_worn = action.lemma == "wear" and target.noun in NOTICED_CLOTHES

@@ -10,7 +10,8 @@ def words(text: str) -> frozenset[str]:
 
 
 def _read_nouns() -> tuple[dict[str, list[str]], dict[str, set[str]], dict[str, set[str]]]:
-    kinds, synonyms = collections.defaultdict(list), collections.defaultdict(set)
+    kinds: dict[str, list[str]] = collections.defaultdict(list)
+    synonyms = collections.defaultdict(set)
     suggested: dict[str, set[str]] = {}
     for line in Path(__file__).with_name("nouns.txt").read_text("utf-8").splitlines():
         if line.startswith("#") or not line:

@@ -62,7 +62,7 @@ def _closeness(nlp: "Language") -> Callable[[str, str], float]:
 
     @functools.cache
     def direction(word: str) -> np.ndarray:
-        vector = sum(nlp.vocab.get_vector(part) for part in word.split())
+        vector = np.sum([np.asarray(nlp.vocab.get_vector(part)) for part in word.split()], axis=0)
         return vector / (np.linalg.norm(vector) or 1)
 
     return lambda one, other: round(float(direction(one).dot(direction(other))), 4)

@@ -58,7 +58,7 @@ def questions_about(sentence: Sentence, picture: Picture, rng: random.Random) ->
     sports = lexicon.SPORTS & picture.words
     said = {word.lower for word in sentence.words}
     if len(sports) == 1 and sports <= said and said & lexicon.words("playing player players game"):
-        yield Asked(rng.choice(SPORTING), *sports, "object")
+        yield Asked(rng.choice(SPORTING), min(sports), "object")
 
 
 def questions_about_given(picture: Picture, rng: random.Random) -> Iterator[Asked]:

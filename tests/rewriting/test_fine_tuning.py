@@ -1,10 +1,11 @@
+import itertools
 import json
 
 import pytest
 
 from data_prep.captions.pipeline import load_pipeline
 from data_prep.captions.records import Pair
-from data_prep.captions.rewriting.lessons import PLACES, THINGS, read_lessons
+from data_prep.captions.rewriting.lessons import PLACES, RELATIONS, THINGS, read_lessons
 from data_prep.captions.rewriting.options import Rewriting
 from data_prep.captions.rewriting.stream import rewritten
 from tests.helpers import refusal, uvqa
@@ -74,21 +75,21 @@ def test_long_pairs_are_left_out_whole(tmp_path, capsys):
 
 def test_a_run_learns_a_rewrite_and_then_serves_as_a_checkpoint(pipeline, tmp_path):
     rows = [
-        f"Is there a {a} near the {b}?,Can you see a {a} near the {b}?"
-        for a in THINGS
-        for b in PLACES
+        f"Is there a {a} {where} the {b}?,Can you see a {a} {where} the {b}?"
+        for a, where, b in itertools.product(THINGS, RELATIONS, PLACES)
     ]
-    file = write(tmp_path / "pairs.csv", "\n".join(["source,target", *rows * 50]))
+    file = write(tmp_path / "pairs.csv", "\n".join(["source,target", *rows * 12]))
     run, values = tmp_path / "run", [f"--config.pairs={file}", "--config.epochs=3"]
     uvqa(
         "train",
         f"--config={DEMO}",
         f"--workdir={run}",
         "--config.network.decoder_layers=1",
+        "--config.optimizer.rate=5e-3",
         *values,
     )
     (result,) = json.loads((run / "results.json").read_text())
-    assert result["count"] > 5 and result["score"] > 80
+    assert result["count"] > 20 and result["score"] > 80
 
     pair = Pair("a.jpg", "Is there a cow near the fence?", "yes", "yes/no", "template", "")
     added = list(rewritten([pair], Rewriting(str(run)), load_pipeline(pipeline), 0))[1:]

@@ -59,8 +59,8 @@ class QuestionMap:
         figure = Figure(figsize=(9, 7), layout="constrained")
         axes = figure.subplots()
         for group in sorted(set(self.groups.tolist())):
-            own = places[self.groups == group]
-            axes.scatter(*own.T, s=7, alpha=0.6, linewidths=0, label=f"{group} ({len(own):,})")
+            x, y = places[self.groups == group].T
+            axes.scatter(x, y, s=7, alpha=0.6, linewidths=0, label=f"{group} ({len(x):,})")
         axes.set(title="t-SNE of the questions' mean word vectors", xticks=[], yticks=[])
         figure.legend(loc="outside right upper", markerscale=3, frameon=False)
         with replacing(path) as partial:
