@@ -23,8 +23,10 @@ PUBLISHED: Values = {
 # Pieces of 32 examples, which a 16 GB chip holds.
 PUBLISHED_ENCODER: Values = {"tasks": ("mlm", "mqa", "itm", "swa"), "runtime.microbatches": 8}
 NARROW: Values = {"max_answers": 3_000, "word_dropout": 0.1}
-SMALL: Values = {"max_answers": 1_000, "word_dropout": 0.1}
+SMALL: Values = NARROW | {"max_answers": 1_000, "epochs": 30, "max_tokens": 14, "finest_grid": 3}
+SMALL_ENCODER: Values = {"network.dropout": 0.1, "network.spread": 0.08, "optimizer.rate": 1e-3}
 DEMO: Values = NARROW | {"epochs": 16, "batch_size": 64, "max_tokens": 14}
+OF_ENCODER = {"": PUBLISHED_ENCODER, "small": SMALL_ENCODER}
 FINETUNE: Values = {
     "epochs": 10,
     "batch_size": 32,
@@ -40,8 +42,8 @@ def zero_shot(arguments: str) -> ConfigDict:
     config = experiment(arguments, model="encoder", dataset="captions", base=zero_shot_defaults())
     values = {"": PUBLISHED, "narrow": NARROW, "small": SMALL, "demo": DEMO}[size]
     config.update_from_flattened_dict(values)
-    if not size and chosen["model"] == "encoder":
-        config.update_from_flattened_dict(PUBLISHED_ENCODER)
+    if chosen["model"] == "encoder":
+        config.update_from_flattened_dict(OF_ENCODER.get(size, {}))
     if config.demo:
         config.dataset, config.benchmarks = DEMO_CAPTIONS, (DEMO_QUESTIONS,)
         config.demo = ConfigDict(DEMO_DATA)

@@ -75,6 +75,7 @@ def zero_shot_defaults() -> ConfigDict:
     config.sources = ()  # the methods whose questions it learns from; by default all
     config.questions_per_image = 8  # drawn afresh in each epoch; 0 takes all every time
     config.samples = 0  # the most questions to learn from; 0 is all
+    config.finest_grid = 0  # without `levels`, skip a pyramid's finer grids; 0 skips none
     config.word_dropout = 0.0  # the share of a question's tokens that are shown as unknown
 
     # Prepared datasets to score on, as NAME or NAME/SPLIT, or "none". By default, any VQAv2,

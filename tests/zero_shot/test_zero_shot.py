@@ -121,6 +121,11 @@ def test_sources_samples_and_levels_narrow_what_is_learned(captioned):
     assert task.answerer.visible(regions).boxes.tolist() == [[[0, 0, 1, 1]]] * 2
 
 
+def test_levels_override_the_finest_grid(captioned):
+    assert task_of(captioned, finest_grid=2).answerer.levels == (1,)
+    assert task_of(captioned, finest_grid=2, levels=3).answerer.levels == (3,)
+
+
 def test_a_process_takes_its_rows_of_the_one_batch(captioned):
     task = task_of(captioned)
     whole, half = task.batch(3, slice(0, 16)), task.batch(3, slice(8, 16))

@@ -92,11 +92,7 @@ def levels(scope: Scope) -> Iterator[Experiment]:
             if not set(chosen := LEVELS[:count]) <= set(grids):
                 scope.pass_over(f"{full.dataset} was extracted without grid {chosen[-1]}")
                 break
-            yield (
-                full
-                if chosen == full.values.get("levels", grids)
-                else full.varied("levels", chosen)
-            )
+            yield full.varied("levels", chosen)
 
 
 def tasks(scope: Scope) -> Iterator[Experiment]:

@@ -151,6 +151,9 @@ class Answering(Task):
             raise UserError(f"No answer in {self.config.dataset} is common enough to be learned.")
         return list(dict.fromkeys(answers))
 
+    def choose_levels(self, grids: Sequence[int]) -> Sequence[int]:
+        return self.config.levels
+
     def _choose_pieces(self) -> Sequence[str]:
         if self.parent:
             return Answerer.from_card(self.parent.card).vocabulary.pieces
@@ -172,7 +175,8 @@ class Answering(Task):
         usual = "grid" if any(d.protocol.spatial_grid for d in self.datasets) else "none"
         code = config.spatial_code or SPATIAL_CODE_OF_KIND.get(extractor.kind, usual)
         settings, vocabulary = config.network.to_dict(), self.choose_vocabulary()
-        answerer = Answerer(config.model, settings, vocabulary, extractor, code, config.levels)
+        levels = self.choose_levels(extractor.settings.get("grids", ()))
+        answerer = Answerer(config.model, settings, vocabulary, extractor, code, levels)
         return transfer.extend(self.parent, answerer, config.new_head) if self.parent else answerer
 
     def _describe(self) -> dict:

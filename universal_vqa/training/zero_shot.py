@@ -9,7 +9,7 @@ four terms, so an image is read and embedded once a step.
 import collections
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -93,6 +93,9 @@ class ZeroShot(Answering):
     def choose_answers(self) -> list[str]:
         counts = zip(self.phrases.names, np.bincount(self.phrases.codes).tolist(), strict=True)
         return sub_phrases.choose_answers(dict(counts), self.config.max_answers)
+
+    def choose_levels(self, grids: Sequence[int]) -> Sequence[int]:
+        return self.config.levels or tuple(k for k in grids if k <= self.config.finest_grid)
 
     def pretrained(self, params: Arrays, stats: Arrays) -> Mapping[str, jax.typing.ArrayLike]:
         """Each answer starts at its mean target, or the first steps would only push all down."""
