@@ -2,6 +2,7 @@ import csv
 import dataclasses
 import functools
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -51,7 +52,7 @@ def untrained(awkward_run, tmp_path_factory):
         params = {k: rng.normal(0, 0.3, v.shape).astype("f4") for k, v in blueprint.params.items()}
         stats = {name: np.ones(array.shape, array.dtype) for name, array in blueprint.stats.items()}
         with Checkpoints(folder, card | answerer.as_card() | {"config": config}) as checkpoints:
-            checkpoints.save_best(Weights(params, stats, {}), Progress(1))
+            checkpoints.save_best(jax.device_put(Weights(params, stats, {})), Progress(1))
         write_json(folder / "config.json", config)
         return folder
 
