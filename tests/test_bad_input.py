@@ -4,13 +4,14 @@ import shutil
 
 import pytest
 
-from tests.datasets.releases import edit, write_clevr, write_vqa
-from tests.helpers import refusal, start, uvqa
+from tests.datasets.releases import edit, features_of, tsv_line, write_clevr, write_vqa
+from tests.helpers import refusal, start, train_command, uvqa
 from tests.test_stored_formats import unpack_version_1
 from universal_vqa.files import MAX_LINE, read_json, write_json
 
 LONGEST_MESSAGE = 700
 RN = "--config=configs/benchmark.py:model=rn,dataset=tiny,narrow"
+pytestmark = pytest.mark.usefixtures("hasty_compiler")
 
 
 @pytest.fixture
@@ -125,6 +126,27 @@ def test_features_from_another_extractor(stored):
     assert_says(message, "has no scene features", "uvqa extract tiny")
 
 
+def test_features_imported_again_from_another_detector(tmp_path):
+    source, root = write_vqa(tmp_path / "release", {"train2014": range(24)}), tmp_path / "data"
+
+    def import_features(scale):
+        shutil.rmtree(root / "features", ignore_errors=True)
+        lines = [tsv_line(image, scale * features_of(image)) for image in range(24)]
+        (source / "a.tsv").write_text("".join(lines))
+        flags = ["--features=bottom_up", "--from", source, "--data_dir", root]
+        uvqa("prepare", "vqa1", "--source", source, *flags)
+
+    train = train_command(root, tmp_path / "run", "updn", "vqa1", epochs=1, holdout=0)
+    import_features(1)
+    uvqa(*train)
+    import_features(2)
+    assert_says(refusal(*train), "its imported features has changed", "another --workdir")
+    message = refusal("eval", tmp_path / "run", "--split=train")
+    assert_says(message, "other features for image 0", "Import the earlier ones")
+    import_features(1)
+    uvqa(*train)
+
+
 @pytest.mark.parametrize(
     ("flag", "cause", "step"),
     [
@@ -140,6 +162,7 @@ def test_features_from_another_extractor(stored):
         ("--config.optimizer.name=lion", "no optimizer 'lion'", "Choose from: adamax"),
         ("--config.runtime.precision=half", "no precision 'half'", "Choose from: auto"),
         ("--config.init_from=nowhere", "nowhere has no checkpoint", "Give the --workdir"),
+        ("--workdir=store://runs/a", "cannot be a URL", "Give a folder"),
         ("--workdir=run/config.json", "config.json is a file", "Choose another --workdir"),
     ],
 )

@@ -8,7 +8,11 @@ from tests.helpers import train_command, uvqa
 NOISY = {
     "network__classifier_dropout": 0.3,
     "optimizer__average_decay": 0.9,
-    "optimizer__rate": 1e-3,
+    "optimizer__rate": 0.03,
+    "batch_size": 104,
+    "loss": "bce_mean",
+    "schedule__warmup": 0,  # without a schedule, runs of any length share one compiled step
+    "schedule__cosine": False,
 }
 
 

@@ -5,27 +5,22 @@ import os
 import random
 import resource
 import signal
+import threading
 import time
+import types
 
 import numpy as np
 import orbax.checkpoint as ocp
 import pytest
 
-from tests.helpers import saved_arrays, start, uvqa
-from universal_vqa.files import read_json
+from tests.helpers import refusal, saved_arrays, start, uvqa
+from universal_vqa.files import read_json, write_checksums
+from universal_vqa.training import checkpoints, interruption
 from universal_vqa.training.checkpoints import saved_steps
 from universal_vqa.training.monitor import Monitor
 
 # The host has a say in this run: it halves the rate on a plateau, and stops when out of patience.
-STEERED = {
-    "epochs": 30,
-    "batch_size": 104,
-    "loss": "bce_mean",
-    "patience": 5,
-    "optimizer__rate": 0.03,
-    "schedule__warmup": 0,
-    "schedule__halve_on_plateau": True,
-}
+STEERED = {"epochs": 30, "patience": 5, "schedule__halve_on_plateau": True}
 SAVE_AT_EVERY_STEP = {"runtime__save_minutes": 0}
 STEPS_PER_EPOCH = 3
 
@@ -69,11 +64,11 @@ def wait_for_save(process, workdir, step):
         time.sleep(0.002)
 
 
-def freeze_in_a_save(process, workdir):
+def freeze(process, workdir, in_a_save):
     while True:
         process.send_signal(signal.SIGSTOP)
         assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
-        if half_written(workdir):
+        if bool(half_written(workdir)) == in_a_save:
             return
         process.send_signal(signal.SIGCONT)
         time.sleep(0.01)
@@ -81,15 +76,18 @@ def freeze_in_a_save(process, workdir):
 
 @pytest.mark.parametrize("trial", range(int(os.environ.get("UNIVERSAL_VQA_KILLS", "1"))))
 def test_a_killed_run_ends_like_an_unbroken_one(steered, whole, tmp_path, trial):
-    """Even trials die in mid-save. Odd ones die at any moment, the final scoring included."""
-    rng = random.Random(trial)
-    step = rng.randint(1, int(saved_steps(whole, "last")[0].name))
-    process = start(steered(tmp_path, **SAVE_AT_EVERY_STEP))
-    wait_for_save(process, tmp_path, step)
+    """Even trials die in mid-save, and odd ones outside a save: as they start, train or score."""
+    rng, steps = random.Random(trial), int(saved_steps(whole, "last")[0].name)
     if trial % 2:
-        time.sleep(rng.uniform(0, 0.6))
+        process = start(steered(tmp_path), PYTHONUNBUFFERED=1)
+        lines = 2 + steps // STEPS_PER_EPOCH  # the data's, the run's, and one for each epoch
+        for _ in range(rng.choice([1, 2, rng.randint(3, lines), lines])):
+            process.stdout.readline()
+        time.sleep(rng.uniform(0, 0.1))
     else:
-        freeze_in_a_save(process, tmp_path)
+        process = start(steered(tmp_path, **SAVE_AT_EVERY_STEP))
+        wait_for_save(process, tmp_path, rng.randint(1, steps - 1))
+    freeze(process, tmp_path, in_a_save=not trial % 2)
     process.kill()
     process.communicate()
     assert process.returncode == -signal.SIGKILL
@@ -100,9 +98,9 @@ def test_a_killed_run_ends_like_an_unbroken_one(steered, whole, tmp_path, trial)
 
 def test_ctrl_c_a_full_disk_and_sigterm_lose_nothing(steered, whole, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
-        patch.setattr(Monitor, "begin_epoch", interrupt_once_training(Monitor.begin_epoch))
-        uvqa(*steered(tmp_path))
-    assert [path.name for path in saved_steps(tmp_path, "last")] == ["1"]
+        interrupt_while_the_first_save_is_held_up(patch, tmp_path)
+        uvqa(*steered(tmp_path, runtime__log_every=1, **SAVE_AT_EVERY_STEP))
+    assert [path.name for path in saved_steps(tmp_path, "last")] == ["3", "2"]
 
     with files_up_to(20_000):
         process = start(
@@ -113,14 +111,18 @@ def test_ctrl_c_a_full_disk_and_sigterm_lose_nothing(steered, whole, tmp_path, m
     printed = process.communicate()[0]
     assert process.returncode == 1 and "Is the disk full?" in printed
     assert "Traceback" not in printed
-    assert [path.name for path in saved_steps(tmp_path, "last")] == ["1"]
+    assert [path.name for path in saved_steps(tmp_path, "last")] == ["3", "2"]
 
     process = start(steered(tmp_path))
-    wait_for_save(process, tmp_path, 2 * STEPS_PER_EPOCH)
+    wait_for_save(process, tmp_path, 3 * STEPS_PER_EPOCH)  # the full disk left part of epoch 2's
+    process.send_signal(signal.SIGSTOP)  # so that it cannot finish meanwhile
+    second_writer = refusal(*steered(tmp_path))
     process.terminate()
+    process.send_signal(signal.SIGCONT)
     printed = process.communicate()[0]
     assert process.returncode == 128 + signal.SIGTERM, printed
     assert f"Stopping at step {saved_steps(tmp_path, 'last')[0].name}." in printed
+    assert "Another process is writing" in second_writer
 
     uvqa(*steered(tmp_path))
     assert_identical(tmp_path, whole)
@@ -136,10 +138,32 @@ def files_up_to(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
-def interrupt_once_training(begin_epoch):
-    def interrupt(monitor, step, tallies):
-        if tallies and step == 0:
-            signal.raise_signal(signal.SIGINT)
-        begin_epoch(monitor, step, tallies)
+def interrupt_while_the_first_save_is_held_up(patch, workdir):
+    """The timer's save of step 1 cannot end until step 2 is done, so it must be asynchronous."""
+    second_step, log = threading.Event(), Monitor.log
 
-    return interrupt
+    def checksum_later(folder):
+        assert second_step.wait(timeout=120)
+        write_checksums(folder)
+
+    def log_and_interrupt(monitor, gauges):
+        log(monitor, gauges)
+        if gauges.step == 2:
+            assert not saved_steps(workdir, "last")
+            second_step.set()
+            signal.raise_signal(signal.SIGINT)
+
+    patch.setattr(checkpoints, "write_checksums", checksum_later)
+    patch.setattr(Monitor, "log", log_and_interrupt)
+
+
+def test_the_timer_counts_minutes_from_the_last_save(monkeypatch):
+    clock = types.SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(interruption, "time", clock)
+    now, saves = 0, []
+    timer = interruption.Interruptions(save_minutes=5)
+    for now in range(0, 1000, 70):
+        if timer.poll(in_step=False).save:
+            saves.append(now)
+            timer.saved()
+    assert saves == [350, 700]

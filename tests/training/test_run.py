@@ -10,7 +10,7 @@ import pytest
 from data_prep.scenes.generate import generate
 from tests.helpers import refusal, saved_arrays, train_command, uvqa
 from universal_vqa.config import load_config
-from universal_vqa.files import read_json, sole_writer
+from universal_vqa.files import read_json
 from universal_vqa.training.checkpoints import saved_steps
 from universal_vqa.training.loop import Loop
 from universal_vqa.training.train import create_task
@@ -42,6 +42,7 @@ def test_a_copied_run_evaluates_alike_at_any_batch_size(run, unbroken, batch_siz
     shutil.rmtree(run / "predictions")
     uvqa("eval", run, "--batch_size", batch_size)
     assert predictions(run) == predictions(unbroken)
+    assert len({prediction["answer"] for prediction in predictions(run)}) > 1
     assert read_json(run / "results.json") == read_json(unbroken / "results.json")
 
 
@@ -95,11 +96,6 @@ def test_a_changed_config_is_refused_with_the_difference(run, command):
     assert (run / "config.json").read_text() == before
 
 
-def test_a_second_writer_is_refused(run, command):
-    with sole_writer(run):
-        assert "Another process" in refusal(*command(run))
-
-
 def test_data_prepared_again_with_other_content_is_refused(run, command, tmp_path):
     generate(tmp_path / "other", scenes=40, seed=1)
     elsewhere = f"--data_dir={tmp_path / 'data'}"
@@ -129,8 +125,9 @@ def test_long_questions_are_cut_and_counted(tiny_data, tiny_source, capsys):
     assert f"\n{count} questions are cut to 9 tokens." in capsys.readouterr().out
 
 
+@pytest.mark.usefixtures("hasty_compiler")
 def test_a_loss_that_is_not_finite_stops_the_run_before_it_is_saved(command, tmp_path):
-    exploding = {"schedule__first_epochs": "1,1e38", "optimizer__rate": 0.5}
+    exploding = {"schedule__first_epochs": "1,1e38", "optimizer__rate": 0.5, "model": "updn"}
     message = refusal(*command(tmp_path, **exploding))
     (good,) = saved_steps(tmp_path, "last")
     # The second epoch's first step blows the weights up, and the next one meets them.
@@ -171,6 +168,7 @@ def test_held_out_images_are_never_trained_on(tiny_data):
     assert not set(images[part.chosen]) & set(images[~part.chosen])
 
 
+@pytest.mark.usefixtures("hasty_compiler")
 def test_word_vectors_start_the_table(tiny_data, tmp_path):
     (tmp_path / "glove.txt").write_text("cube" + " 0.5" * 32)
     task = tiny_task(tiny_data, word_vectors=tmp_path / "glove.txt")
@@ -179,6 +177,7 @@ def test_word_vectors_start_the_table(tiny_data, tmp_path):
     assert table.sum() == 16
 
 
+@pytest.mark.usefixtures("hasty_compiler")
 def test_the_demo_makes_its_own_data_and_reports_beside_a_blind_guess(tmp_path, capsys):
     small = ["--config.demo.scenes=30", "--config.epochs=1", f"--data_dir={tmp_path / 'data'}"]
     uvqa("train", "--config=configs/ramen_clevr.py:demo", f"--workdir={tmp_path / 'run'}", *small)

@@ -29,13 +29,17 @@ BRIEF = {
     "optimizer.name": "sgd",
     "optimizer.clip": 0,
     "optimizer.rate": 0.03,
+    "schedule.warmup": 0,
+    "schedule.cosine": False,
     "runtime.eval_batch_size": 28,
 }
 SHALLOW = {"glimpses": 1, "steps": 2, "layers": 1}
 # These programs run for three steps, so optimising them would take most of the time.
-HASTY_COMPILER = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1", "JAX_ENABLE_COMPILATION_CACHE": "0"}
-if jax.__version_info__ < (0, 11):
-    HASTY_COMPILER["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+HASTY_COMPILER = {
+    "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+    "XLA_FLAGS": "--xla_cpu_parallel_codegen_split_count=1"
+    + " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11)),
+}
 
 
 class Layout(NamedTuple):
@@ -48,7 +52,7 @@ def training(data, workdir, model, **more):
     names = [field.name for field in dataclasses.fields(MODELS[model].Settings)]
     values = BRIEF | {f"network.{name}": 0.2 for name in names if "dropout" in name}
     values |= {f"network.{name}": SHALLOW[name] for name in names if name in SHALLOW}
-    values |= {"epochs": 2, "holdout": 0.2} if model == "ramen" else {}
+    values |= {"ramen": {"epochs": 2, "holdout": 0.2}, "encoder": {"epochs": 2}}.get(model, {})
     arguments = train_command(data, workdir, model, **values | more)
     if model == "encoder":  # its three other exercises draw their chances on the host
         arguments[1] = "--config=configs/zero_shot.py:dataset=captions,narrow"
@@ -60,15 +64,24 @@ def every_model(data, folder, **more):
     return {model: training(data, folder / model, model, **more) for model in MODELS}
 
 
-def launch(folder, jobs, processes=1, devices=1):
-    write_json(folder / "jobs.json", jobs)
+def joining_two():
+    """The first process is told its place by hand, and the second by Slurm's variables."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    reports, workers = [folder / f"report-{i}.json" for i in range(processes)], []
-    for index, report in enumerate(reports):
-        environment = os.environ | HASTY_COMPILER | {"JAX_NUM_CPU_DEVICES": str(devices)}
-        environment["UVQA_DISTRIBUTED"] = f"{address},{processes},{index}" * (processes > 1)
+        port = probe.getsockname()[1]
+    slurm = {"JOB_ID": 1, "STEP_NODELIST": "127.0.0.1", "NTASKS": 2, "PROCID": 1, "LOCALID": 0}
+    second = {f"SLURM_{name}": str(value) for name, value in slurm.items()}
+    return [
+        {"UVQA_DISTRIBUTED": f"127.0.0.1:{port},2,0"},
+        {"UVQA_DISTRIBUTED": "auto", "JAX_COORDINATOR_PORT": str(port)} | second,
+    ]
+
+
+def launch(folder, jobs, devices=1, processes=({},)):
+    write_json(folder / "jobs.json", jobs)
+    reports, workers = [folder / f"report-{i}.json" for i in range(len(processes))], []
+    for report, place in zip(reports, processes, strict=True):
+        environment = os.environ | HASTY_COMPILER | place | {"JAX_NUM_CPU_DEVICES": str(devices)}
         command = [sys.executable, "-m", "tests.training.worker", folder / "jobs.json", report]
         workers.append(subprocess.Popen(command, env=environment, cwd=Path(__file__).parents[2]))
     assert not any([worker.wait() for worker in workers])  # noqa: C419 (it waits for them all)
@@ -95,9 +108,14 @@ def data(tiny_data, tiny_source, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def layouts(data, tmp_path_factory):
-    one, eight, two = map(tmp_path_factory.mktemp, ("one", "eight", "two"))
+    one, later, eight, two = map(tmp_path_factory.mktemp, ("one", "later", "eight", "two"))
     streaming = {"runtime.features": "streaming"}
-    done = {"one device": launch(one, every_model(data, one, **streaming))}
+    broken = training(data, later / "encoder", "encoder", **streaming)
+    jobs = every_model(data, one, **streaming) | {
+        "stopped": broken | {"terminated": True},
+        "resident": training(data, one / "resident", "rn"),
+    }
+    done = {"one device": launch(one, jobs), "later": launch(later, {"resumed": broken})}
 
     shutil.rmtree(saved_steps(shutil.copytree(one / "ramen", eight / "resumed"), "last")[0])
     (eight / "resumed" / "results.json").unlink()
@@ -110,8 +128,8 @@ def layouts(data, tmp_path_factory):
 
     again = training(data, two / "stopped", "updn", epochs=2)
     jobs = every_model(data, two, **streaming)
-    jobs["stopped"] = again | {"terminate_second": True}
-    done["two processes"] = launch(two, jobs, processes=2, devices=2)
+    jobs["stopped"] = again | {"terminated": True}
+    done["two processes"] = launch(two, jobs, devices=2, processes=joining_two())
     return done
 
 
@@ -130,7 +148,7 @@ def assert_same_run(actual, expected):
 
 # One test, since each worker of a parallel run would build the fixture again for its own.
 def test_layouts(layouts, subtests):
-    one, eight, two = layouts.values()
+    one, later, eight, two = layouts.values()
     for name, layout, devices in (("eight devices", eight, 8), ("two processes", two, 4)):
         for model in MODELS:
             with subtests.test(f"{name} equal one device", model=model):
@@ -138,7 +156,7 @@ def test_layouts(layouts, subtests):
                 assert f"{devices} x cpu" in layout.reports[0][model]["printed"]
                 assert_same_run(layout.folder / model, one.folder / model)
 
-    with subtests.test("each process reads half of the records, and only the first writes"):
+    with subtests.test("each process reads half of the records, and only the first reports"):
         for model in MODELS:
             first, second = (report[model] for report in two.reports)
             assert len(first["read"]) == len(second["read"]) > 0
@@ -149,9 +167,19 @@ def test_layouts(layouts, subtests):
         predictions = read_json(one.folder / "ramen/predictions/tiny-val.json")
         assert len(predictions) == 90 and len({p["answer"] for p in predictions}) > 1
 
+    with subtests.test("streaming equals resident to the bit"):
+        assert ", resident" in one.reports[0]["resident"]["printed"]
+        assert ", streaming" in one.reports[0]["rn"]["printed"]
+        np.testing.assert_equal(*(saved_arrays(one.folder / run) for run in ("resident", "rn")))
+
     with subtests.test("a run resumes on another number of devices"):
         assert "Resuming" in eight.reports[0]["resumed"]["printed"]
         assert_same_run(eight.folder / "resumed", one.folder / "ramen")
+
+    with subtests.test("caption pre-training resumes to the bit, from inside its second epoch"):
+        assert one.reports[0]["stopped"]["status"] == 143
+        assert "step 4 of 6" in later.reports[0]["resumed"]["printed"]
+        np.testing.assert_equal(*(saved_arrays(run.folder / "encoder") for run in (later, one)))
 
     with subtests.test("accumulated gradients equal one batch"):
         assert_same_run(eight.folder / "pieces", one.folder / "updn")
@@ -161,14 +189,8 @@ def test_layouts(layouts, subtests):
 
     with subtests.test("a signal to one process stops both, with a checkpoint"):
         assert [report["stopped"]["status"] for report in two.reports] == [143, 143]
-        (saved,) = saved_steps(two.folder / "stopped", "last")
-        assert f"Stopping at step {saved.name}." in two.reports[0]["stopped"]["printed"]
-
-
-def test_streaming_equals_resident_to_the_bit(command, unbroken, tmp_path, capsys):
-    uvqa(*command(tmp_path, runtime__features="streaming"))
-    assert "streaming" in capsys.readouterr().out
-    np.testing.assert_equal(saved_arrays(tmp_path), saved_arrays(unbroken))
+        assert saved_steps(two.folder / "stopped", "last")[0].name == "4"
+        assert "Stopping at step 4." in two.reports[0]["stopped"]["printed"]
 
 
 def test_accumulation_is_refused_with_batch_norm(command, tmp_path):

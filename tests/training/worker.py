@@ -4,6 +4,7 @@ python -m tests.training.worker JOBS.json REPORT.json
 """
 
 import contextlib
+import gc
 import io
 import os
 import signal
@@ -11,10 +12,11 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import jax
+
 from universal_vqa import cli
 from universal_vqa.data.feature_store import FeatureStore
 from universal_vqa.files import read_json, write_json
-from universal_vqa.training import runtime
 from universal_vqa.training.monitor import Monitor
 
 
@@ -28,12 +30,15 @@ def spying(owner, method, spy):
     return mock.patch.object(owner, method, both)
 
 
-def run(arguments, terminate_second=False):
-    """What the command printed, its status, and the records that it read from feature stores."""
+def run(arguments, terminated=False):
+    """What the command printed, its status, and the records that it read from feature stores.
+
+    If `terminated`, the last process gets a SIGTERM as the second epoch begins.
+    """
     read, status, printed = [], 0, io.StringIO()
 
     def terminate(_, step, tallies):
-        if terminate_second and tallies and not runtime.is_first_process():
+        if terminated and step and not tallies and jax.process_index() == jax.process_count() - 1:
             os.kill(os.getpid(), signal.SIGTERM)
 
     with (
@@ -49,5 +54,6 @@ def run(arguments, terminate_second=False):
 
 
 if __name__ == "__main__":
+    gc.disable()  # tracing makes so many objects that collecting takes much of the time
     jobs, report = map(Path, sys.argv[1:])
     write_json(report, {name: run(**job) for name, job in read_json(jobs).items()})

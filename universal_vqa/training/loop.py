@@ -133,6 +133,7 @@ def _checked(gauges: Gauges) -> Gauges:
     if gauges.first_bad_step:
         raise UserError(
             f"The loss or its gradient stopped being finite at step {gauges.first_bad_step}. "
-            "Earlier checkpoints are intact. Try a lower --config.optimizer.rate."
+            "Earlier checkpoints are intact. Try a lower --config.optimizer.rate, in another "
+            "--workdir."
         )
     return gauges

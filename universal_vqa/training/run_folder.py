@@ -1,5 +1,6 @@
 """A run's folder: guarding what it holds, and recording its results."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ FREE_TO_CHANGE = ("runtime.", "eval_splits", "patience")
 
 def check_config(workdir: Path, config: dict[str, Any]) -> None:
     """Refuses to continue a run under other settings, or to write into a stranger's folder."""
+    if re.match(r"\w\w+:/", str(workdir)):  # it would become a folder on a disk that can vanish
+        raise UserError("--workdir cannot be a URL. Give a folder on a mounted file system.")
     if workdir.is_file():
         raise UserError(f"{workdir} is a file. Choose another --workdir.")
     names = {path.name for path in workdir.glob("*")}
