@@ -16,6 +16,7 @@ from universal_vqa.data.feature_store import Extractor, writing_store
 from universal_vqa.data.question import Question
 
 GRID_WIDTH = 512
+PHRASE_WORDS = 300
 
 
 class Shape(NamedTuple):
@@ -45,6 +46,11 @@ def shape_for(model: str, name: str) -> Shape:
     return Shape(84, shape.tokens - 2, shape.answers, 30521, width)
 
 
+def _phrase(answer: int) -> str:
+    """Of the questions' words, so that pre-training's vocabulary does not grow with the answers."""
+    return " ".join(f"w{word}" for word in divmod(answer, PHRASE_WORDS)).removeprefix("w0 ")
+
+
 class RandomRelease(Release):
     """Full-length questions, in which every word and every answer occurs."""
 
@@ -65,7 +71,7 @@ class RandomRelease(Release):
         for i in range(self.count):
             places = range(i * shape.tokens, (i + 1) * shape.tokens)
             text = " ".join(f"w{place % (shape.words - 1)}" for place in places)
-            image, answer = str(i % shape.images), f"a{i % shape.answers}"
+            image, answer = str(i % shape.images), _phrase(i % shape.answers)
             origin = {"method": "template"}, {"caption": text, "objects": [image]}
             yield Question(str(i), image, text, [answer], *origin * (shape.kind == "captions"))
 
