@@ -20,8 +20,12 @@ PUBLISHED: Values = {
     "schedule.warmup": 0.1,
     "max_answers": 90_000,
 }
-# Pieces of 32 examples, which a 16 GB chip holds.
-PUBLISHED_ENCODER: Values = {"tasks": ("mlm", "mqa", "itm", "swa"), "runtime.microbatches": 8}
+PUBLISHED_ENCODER: Values = {
+    "tasks": ("mlm", "mqa", "itm", "swa"),
+    # A 16 GB chip holds pieces of 32 examples, but not the features as well.
+    "runtime.microbatches": 8,
+    "runtime.features": "streaming",
+}
 NARROW: Values = {"max_answers": 3_000, "word_dropout": 0.1}
 SMALL: Values = NARROW | {"max_answers": 1_000, "epochs": 30, "max_tokens": 14, "finest_grid": 3}
 SMALL_ENCODER: Values = {"network.dropout": 0.1, "network.spread": 0.08, "optimizer.rate": 1e-3}
