@@ -16,6 +16,7 @@ from universal_vqa.data.feature_store import FeatureStore, Regions
 from universal_vqa.data.table import cached
 
 SAME_PICTURE = 0.6  # the cosine between signatures; docs/captions.md has the margin
+SAME_SCENE = 0.99  # annotations are copied exactly, and are few enough to be alike by chance
 WAVES, WAVE_WIDTH = 5, 40  # along each side; the values that a signature keeps for each pair
 IMAGES_AT_ONCE = 64
 
@@ -40,12 +41,11 @@ def look_alikes(
     centre = np.concatenate([here, there]).mean(0)
     ours = _unit(here[[store.rows[name] for name in names]] - centre)
     theirs = _unit(there[[elsewhere.rows[key] for key in others if key in elsewhere.rows]] - centre)
+    same = SAME_SCENE if store.extractor.kind == "scene" else SAME_PICTURE
     return {
         names[start + row]
         for start in range(0, len(names), IMAGES_AT_ONCE)
-        for row in np.flatnonzero(
-            (ours[start : start + IMAGES_AT_ONCE] @ theirs.T > SAME_PICTURE).any(1)
-        )
+        for row in np.flatnonzero((ours[start : start + IMAGES_AT_ONCE] @ theirs.T > same).any(1))
     }
 
 
