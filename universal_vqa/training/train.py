@@ -12,6 +12,7 @@ from universal_vqa.data.catalog import data_root
 from universal_vqa.errors import UserError
 from universal_vqa.files import sole_writer, write_json
 from universal_vqa.training import run_folder, runtime
+from universal_vqa.training.checkpoints import Card
 from universal_vqa.training.loop import Loop
 from universal_vqa.training.mesh import Mesh, compute_type
 from universal_vqa.training.task import Task
@@ -33,7 +34,7 @@ def train(config: ConfigDict, workdir: Path, data_dir: Path | None = None) -> No
     """Trains, or resumes the run in `workdir`, then lets the task report."""
     run_folder.check_config(workdir, as_json(config))  # before the wait for the data
     task = create_task(config, data_dir)
-    card = {"config": as_json(config), "data_dir": str(task.root)} | task.card
+    card: Card = {"config": as_json(config), "data_dir": str(task.root)} | task.card
     loop = Loop(task)
     first = runtime.is_first_process()
     # Every process takes a lock, so that all those of a second job are refused.
