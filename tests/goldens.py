@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from universal_vqa.layers.mode import Mode
+from universal_vqa.layers.paths import split
 from universal_vqa.models.interface import Batch, Sizes
-from universal_vqa.training.weights import Blueprint, split
+from universal_vqa.training.weights import Blueprint
 
 EXACT = {"atol": 1e-9, "rtol": 1e-9}
 

@@ -6,14 +6,15 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "universal_vqa"
-EVERYWHERE = {"errors", "files", "hub"}
+EVERYWHERE = {"errors", "files"}
 # Each of these may use only what it names.
 MAY_IMPORT = {
     "scoring": set(),
     "layers": set(),
-    "text": {"layers"},
+    "hub": {"layers"},
+    "text": {"layers", "hub"},
     "models": {"layers"},
-    "vision": {"layers"},
+    "vision": {"layers", "hub"},
     "data": {"text"},
 }
 # Each of these may use all of the above, and those before it.

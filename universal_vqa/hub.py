@@ -11,6 +11,7 @@ from flax import nnx
 
 from universal_vqa.errors import UserError
 from universal_vqa.files import read_json
+from universal_vqa.layers.paths import split
 
 WEIGHTS = "model.safetensors"
 
@@ -41,8 +42,8 @@ class Published:
 
     def check_fit(self, arrays: Mapping[str, Any], create: Callable[[], nnx.Module]) -> None:
         """`arrays` are by their paths in the model."""
-        wanted = nnx.to_flat_state(nnx.state(nnx.eval_shape(create)))
-        shapes = {".".join(map(str, path)): leaf.get_value().shape for path, leaf in wanted}
+        params, stats = split(nnx.eval_shape(create))
+        shapes = {path: array.shape for path, array in (params | stats).items()}
         if shapes != {path: array.shape for path, array in arrays.items()}:
             raise self.error(f"{self.origin} does not hold the layers that its config.json lists.")
 

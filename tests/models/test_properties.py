@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 from universal_vqa.layers.mode import Mode
+from universal_vqa.layers.paths import split
 from universal_vqa.layers.weight_norm import assume_norms, measure_norms
 from universal_vqa.models import MODELS
 from universal_vqa.models.interface import Batch, Sizes
-from universal_vqa.training.weights import Blueprint, split
+from universal_vqa.training.weights import Blueprint
 
 SIZES = Sizes(words=12, features=6, answers=5)
 TINY = {

@@ -20,6 +20,7 @@ from universal_vqa.data.feature_store import Regions
 from universal_vqa.data.vocabulary import RESERVED_WORDS, Rows, Vocabulary, commonest
 from universal_vqa.errors import UserError, choose
 from universal_vqa.layers.mode import Mode
+from universal_vqa.layers.paths import Arrays
 from universal_vqa.models.interface import Model
 from universal_vqa.text.tokenizer import load_pieces, tokenizer_for
 from universal_vqa.text.word_vectors import load_word_vectors
@@ -32,7 +33,7 @@ from universal_vqa.training.prediction import Predictor
 from universal_vqa.training.supply import Questions, Supply
 from universal_vqa.training.task import Task
 from universal_vqa.training.trained import restore
-from universal_vqa.training.weights import Arrays, Weights
+from universal_vqa.training.weights import Weights
 
 # The grid's 512 values would drown the oracle's 19. Patches take the second paper's code.
 SPATIAL_CODE_OF_KIND = {"scene": "none", "pyramid": "position", "pooled_pyramid": "position"}

@@ -19,13 +19,14 @@ from universal_vqa.data import order
 from universal_vqa.data.catalog import Dataset, open_dataset
 from universal_vqa.errors import UserError
 from universal_vqa.layers.mode import Mode
+from universal_vqa.layers.paths import Arrays
 from universal_vqa.training import runtime
 from universal_vqa.training.checkpoints import Card
 from universal_vqa.training.mesh import Mesh, Pass, compute_type
 from universal_vqa.training.run_folder import record_result
 from universal_vqa.training.task import Task
 from universal_vqa.training.trained import Creator, restore
-from universal_vqa.training.weights import Arrays, Blueprint, Weights
+from universal_vqa.training.weights import Blueprint, Weights
 from universal_vqa.vision.backbone import read_backbone
 from universal_vqa.vision.contact_sheet import contact_sheet
 from universal_vqa.vision.detection_metrics import Labels, Outcome, mean_average_precision, recall

@@ -22,6 +22,7 @@ from tokenizers import Tokenizer
 from universal_vqa.data import order
 from universal_vqa.errors import UserError
 from universal_vqa.layers.mode import Mode
+from universal_vqa.layers.paths import Arrays
 from universal_vqa.text.t5 import PADDING, T5, T5Settings
 from universal_vqa.text.t5_checkpoint import Checkpoint, read_checkpoint, word_tokenizer
 from universal_vqa.text.t5_decoding import LENGTHS, Writer, padded
@@ -32,7 +33,7 @@ from universal_vqa.training.mesh import Mesh, Pass, compute_type
 from universal_vqa.training.run_folder import record_result
 from universal_vqa.training.task import Task
 from universal_vqa.training.trained import Creator, restore
-from universal_vqa.training.weights import Arrays, Blueprint, Weights
+from universal_vqa.training.weights import Blueprint, Weights
 
 MAX_HELD_OUT = 2000  # lessons; of a corpus of millions, more would tell no more
 SHOWN = 5

@@ -13,10 +13,11 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from universal_vqa.errors import UserError
 from universal_vqa.layers.mode import Mode
+from universal_vqa.layers.paths import Arrays, split
 from universal_vqa.training.mesh import AXIS, DIVIDED, WHOLE, compute_type
 from universal_vqa.training.optimizer import direction, learning_rate
 from universal_vqa.training.task import Task
-from universal_vqa.training.weights import Arrays, Blueprint, Weights, split
+from universal_vqa.training.weights import Blueprint, Weights
 
 
 class Gauges(NamedTuple):

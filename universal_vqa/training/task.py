@@ -11,8 +11,9 @@ from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from universal_vqa.layers.mode import Mode
+from universal_vqa.layers.paths import Arrays
 from universal_vqa.training.mesh import Mesh
-from universal_vqa.training.weights import Arrays, Weights
+from universal_vqa.training.weights import Weights
 
 
 class Task(abc.ABC):

@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 
 from universal_vqa.errors import UserError
+from universal_vqa.layers.paths import Arrays
 from universal_vqa.training.answerer import Answerer
 from universal_vqa.training.trained import Trained
-from universal_vqa.training.weights import Arrays
 
 WORD_TABLE = "words.vectors"
 UNSEEN_ANSWER_BIAS = -8.0  # so that a new answer does not start out ahead of the learned ones

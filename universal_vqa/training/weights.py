@@ -1,4 +1,4 @@
-"""A model's arrays as plain dictionaries, which `jax.jit` passes cheaply and Orbax stores."""
+"""A model in two parts: its arrays, and a blueprint to put them in."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 from flax import nnx, traverse_util
 
-Arrays = dict[str, jax.Array]  # by path, such as "classifier.bias"
+from universal_vqa.layers.paths import Arrays, split
 
 
 class Weights(NamedTuple):
@@ -42,11 +42,3 @@ class Blueprint:
 
     def for_evaluation(self, weights: Weights) -> Any:
         return self.build(weights.evaluated, {})
-
-
-def split(model: nnx.Module) -> tuple[Arrays, Arrays]:
-    params, stats = (
-        {".".join(map(str, path)): leaf.get_value() for path, leaf in nnx.to_flat_state(state)}
-        for state in nnx.state(model, nnx.Param, ...)
-    )
-    return params, stats

@@ -26,6 +26,7 @@ from universal_vqa.data.origins import Labels, chosen_labels, load_origins
 from universal_vqa.data.vocabulary import Rows
 from universal_vqa.errors import UserError
 from universal_vqa.layers.mode import Mode, widen
+from universal_vqa.layers.paths import Arrays
 from universal_vqa.models.encoder import Text
 from universal_vqa.training import exercises, sub_phrases, transfer
 from universal_vqa.training.answering import Answering
@@ -34,7 +35,6 @@ from universal_vqa.training.mesh import Mesh
 from universal_vqa.training.quarantine import Quarantine
 from universal_vqa.training.supply import Questions
 from universal_vqa.training.trained import restore
-from universal_vqa.training.weights import Arrays
 
 EXERCISES = ("mlm", "mqa", "itm")
 MAX_CAPTION_TOKENS, MAX_ANSWER_TOKENS = 32, 12
