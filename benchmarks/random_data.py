@@ -72,7 +72,7 @@ class RandomRelease(Release):
             places = range(i * shape.tokens, (i + 1) * shape.tokens)
             text = " ".join(f"w{place % (shape.words - 1)}" for place in places)
             image, answer = str(i % shape.images), _phrase(i % shape.answers)
-            origin = {"method": "template"}, {"caption": text, "objects": [image]}
+            origin: tuple = {"method": "template"}, {"caption": text, "objects": [image]}
             yield Question(str(i), image, text, [answer], *origin * (shape.kind == "captions"))
 
     def collection(self, root: Path) -> str:

@@ -50,11 +50,13 @@ def sketch(regions: Regions) -> Image.Image:
     for place in np.argsort(boxes[:, 3]):
         thing = dict(pair for pair, held in zip(VALUES, features[place], strict=False) if held)
         x1, y1, x2, y2 = box = boxes[place].tolist()
-        side, look = min(x2 - x1, y2 - y1), {"fill": COLOURS[thing["color"]], "outline": "black"}
+        side, colour = min(x2 - x1, y2 - y1), COLOURS[thing["color"]]
         if thing["shape"] == "sphere":
-            pen.ellipse(box, width=2, **look)
+            pen.ellipse(box, colour, "black", width=2)
         else:
-            pen.rounded_rectangle(box, side / 4 * (thing["shape"] == "cylinder"), width=2, **look)
+            pen.rounded_rectangle(
+                box, side / 4 * (thing["shape"] == "cylinder"), colour, "black", 2
+            )
         if thing["material"] == "metal":
             pen.circle((x1 + side / 3, y1 + side / 3), side / 10, "white")
     return picture.reduce(2)

@@ -26,7 +26,7 @@ PUBLISHED_ENCODER: Values = {
     "runtime.microbatches": 8,
     "runtime.features": "streaming",
 }
-NARROW: Values = {"max_answers": 3_000, "word_dropout": 0.1}
+NARROW = {"max_answers": 3_000, "word_dropout": 0.1}
 SMALL: Values = NARROW | {"max_answers": 1_000, "epochs": 30, "max_tokens": 14, "finest_grid": 3}
 SMALL_ENCODER: Values = {"network.dropout": 0.1, "network.spread": 0.08, "optimizer.rate": 1e-3}
 DEMO: Values = NARROW | {"epochs": 16, "batch_size": 64, "max_tokens": 14}

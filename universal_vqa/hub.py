@@ -32,7 +32,7 @@ class Published:
         return read_json(self._fetch("config.json"))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for file in self._weight_files():
             try:
                 arrays |= safetensors.numpy.load_file(file)

@@ -41,7 +41,8 @@ def explain(model: Respondent, image: Picture | Regions, question: str, top: int
     """Takes what `model.answer` takes. A model without attention or a graph gets saliency."""
     regions = image if isinstance(image, Regions) else model.regions(image)
     answers, answerer = model.answer(regions, question, top), model.answerer
-    internals = {k: np.float32(v[0]) for k, v in model.outputs(regions, [question])[0][1].items()}
+    output, _ = model.outputs(regions, [question])
+    internals = {name: np.asarray(batch[0], np.float32) for name, batch in output.internals.items()}
     visible = answerer.visible(regions)
     (real,) = visible.mask[0].nonzero()
 

@@ -78,9 +78,12 @@ def controls(variants: Sequence[Variant], evaluation: Evaluation) -> Table:
 
 def _by_type(scores: Scores) -> dict[Heading, float]:
     types = scores.by_type | scores.breakdowns.get("query_type", {})
-    overall = {("All", scores.metric.replace("_", " ")): scores.score}
-    measures = {("All", name.replace("_", " ")): value for name, value in scores.measures.items()}
-    return overall | {(name,): score for name, score in types.items()} | measures
+    overall: dict = {("All", scores.metric.replace("_", " ")): scores.score}
+    measures: dict = {
+        ("All", name.replace("_", " ")): value for name, value in scores.measures.items()
+    }
+    by_type: dict[Heading, float] = {(name,): score for name, score in types.items()}
+    return {**overall, **by_type, **measures}
 
 
 def _controls(entry: Entry) -> dict[Heading, float]:

@@ -65,9 +65,15 @@ def domain_plot(title: str, points: Mapping[str, tuple[Cell, Cell]], notes: Sequ
     figure = Figure((5.2, 3.9))
     axes, legend = figure.subplots(), {}
     for place, (label, (x, y)) in enumerate(points.items()):
-        look = {"color": _colour(label, list(points)), "marker": MARKERS[place % len(MARKERS)]}
-        errors = {"xerr": float(x.spread or 0), "yerr": float(y.spread or 0)}
-        drawn = axes.errorbar(float(x.mean), float(y.mean), markersize=8, **look, **errors)
+        drawn = axes.errorbar(
+            float(x.mean),
+            float(y.mean),
+            xerr=float(x.spread or 0),
+            yerr=float(y.spread or 0),
+            color=_colour(label, list(points)),
+            marker=MARKERS[place % len(MARKERS)],
+            markersize=8,
+        )
         legend[label + joined([x.marks, y.marks])] = drawn.lines[0]
     axes.set(xlabel="Mean score on natural data", ylabel="Mean score on synthetic data")
     axes.margins(0.12)

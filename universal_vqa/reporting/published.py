@@ -13,7 +13,7 @@ def published_tables() -> list[Table]:
     tables = []
     for table in tomllib.loads(text, parse_float=Decimal)["table"]:
         rows, columns = ([(name,) for name in table[side]] for side in ("rows", "columns"))
-        cells = {
+        cells: dict = {
             (row, column): Cell(score)
             for row, scores in zip(rows, table["rows"].values(), strict=True)
             for column, score in zip(columns, scores, strict=True)

@@ -21,7 +21,8 @@ IGNORED = {"seed", "features", "eval_splits", "benchmarks"} | {
 EMPTY_IS_ALL = {"sources", "levels", "samples", "questions_per_image"}
 MOST_IN_A_NAME = 4
 
-Item, Key = TypeVar("Item"), TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
 Settings = dict[str, str]  # config values as text, by dotted key
 
 

@@ -77,7 +77,7 @@ class T5(nnx.Module):
     ) -> Float[Array, "B T V"]:
         """The logits of each target token, given those before it."""
         previous = jnp.pad(target[:, :-1], ((0, 0), (1, 0)), constant_values=PADDING)
-        past = self.empty_past(*target.shape, mode)
+        past = self.empty_past(len(target), target.shape[1], mode)
         return self.decode(previous, 0, past, self.read(source, mode), mode)[0]
 
     def encode(self, tokens: Int[Array, "B S"], mode: Mode) -> Float[Array, "B S D"]:

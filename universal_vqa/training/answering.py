@@ -40,7 +40,7 @@ SPATIAL_CODE_OF_KIND = {"scene": "none", "pyramid": "position", "pooled_pyramid"
 
 
 class Answering(Task):
-    metrics = ("loss", "score")
+    metrics: tuple[str, ...] = ("loss", "score")
 
     def __init__(self, config: ConfigDict, root: Path, mesh: Mesh):
         super().__init__(config, root, mesh)

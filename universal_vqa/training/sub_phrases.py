@@ -4,7 +4,7 @@ import collections
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float32, Int32
@@ -36,7 +36,8 @@ def sub_phrases(phrase: str) -> dict[str, float]:
     if len(words) < 2:
         return {phrase: 1.0}
     *before, last = words[-MAX_WORDS:]
-    parts = [(word,) for word in (*words, _singular(last)) if word not in FUNCTION_WORDS]
+    singles = (*words, _singular(last))
+    parts: list[tuple[str, ...]] = [(word,) for word in singles if word not in FUNCTION_WORDS]
     for size in range(1, min(len(before) + 1, len(words) - 1)):
         parts += [(*kept, last) for kept in itertools.combinations(before, size)]
     if DIGITS.keys() & words:
@@ -46,7 +47,7 @@ def sub_phrases(phrase: str) -> dict[str, float]:
 
 def choose_answers(phrases: Mapping[str, int], most: int) -> list[str]:
     """The phrases and parts that carry the most weight, given how often each phrase occurs."""
-    weights: collections.Counter = collections.Counter()
+    weights: Any = collections.Counter()  # of floats
     for phrase, count in phrases.items():
         for part, weight in sub_phrases(phrase).items():
             weights[part] += count * weight
