@@ -24,16 +24,17 @@ def pytest_configure(config):
         config.add_cleanup(folder.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 
 
-@pytest.fixture
-def hasty_compiler():
-    """For programs that take longer to optimise than to run."""
-    import jax
+@pytest.fixture(autouse=True)
+def _optimise_goldens(request):
+    """Tiny programs take longer to optimise than to run, so only goldens are compiled in full."""
+    import jax  # after `pytest_configure`, whose settings it reads
 
-    jax.config.update("jax_disable_most_optimizations", True)
+    jax.config.update("jax_disable_most_optimizations", "golden" not in request.node.name)
     yield
-    jax.config.update("jax_disable_most_optimizations", False)
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture(scope="session")

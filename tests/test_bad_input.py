@@ -11,7 +11,6 @@ from universal_vqa.files import MAX_LINE, read_json, write_json
 
 LONGEST_MESSAGE = 700
 RN = "--config=configs/benchmark.py:model=rn,dataset=tiny,narrow"
-pytestmark = pytest.mark.usefixtures("hasty_compiler")
 
 
 @pytest.fixture

@@ -74,7 +74,7 @@ def test_every_command_and_config_is_understood(page):
             load_config(arguments.config, arguments.overrides)
 
 
-def test_commands_that_need_no_download_run(tmp_path, monkeypatch, pipeline, hasty_compiler):
+def test_commands_that_need_no_download_run(tmp_path, monkeypatch, pipeline):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("UNIVERSAL_VQA_DATA", str(tmp_path / "data"))
     write_shop(tmp_path)

@@ -35,7 +35,6 @@ def test_version_1_gives_the_same_predictions(stored):
     assert len({prediction["answer"] for prediction in expected}) > 5
 
 
-@pytest.mark.usefixtures("hasty_compiler")
 def test_version_1_resumes(stored):
     run, data = stored
     config = load_config("configs/ramen_clevr.py")

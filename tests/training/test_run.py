@@ -125,7 +125,6 @@ def test_long_questions_are_cut_and_counted(tiny_data, tiny_source, capsys):
     assert f"\n{count} questions are cut to 9 tokens." in capsys.readouterr().out
 
 
-@pytest.mark.usefixtures("hasty_compiler")
 def test_a_loss_that_is_not_finite_stops_the_run_before_it_is_saved(command, tmp_path):
     exploding = {"schedule__first_epochs": "1,1e38", "optimizer__rate": 0.5, "model": "updn"}
     message = refusal(*command(tmp_path, **exploding))
@@ -168,7 +167,6 @@ def test_held_out_images_are_never_trained_on(tiny_data):
     assert not set(images[part.chosen]) & set(images[~part.chosen])
 
 
-@pytest.mark.usefixtures("hasty_compiler")
 def test_word_vectors_start_the_table(tiny_data, tmp_path):
     (tmp_path / "glove.txt").write_text("cube" + " 0.5" * 32)
     task = tiny_task(tiny_data, word_vectors=tmp_path / "glove.txt")
@@ -177,7 +175,6 @@ def test_word_vectors_start_the_table(tiny_data, tmp_path):
     assert table.sum() == 16
 
 
-@pytest.mark.usefixtures("hasty_compiler")
 def test_the_demo_makes_its_own_data_and_reports_beside_a_blind_guess(tmp_path, capsys):
     small = ["--config.demo.scenes=30", "--config.epochs=1", f"--data_dir={tmp_path / 'data'}"]
     uvqa("train", "--config=configs/ramen_clevr.py:demo", f"--workdir={tmp_path / 'run'}", *small)

@@ -36,7 +36,6 @@ BRIEF = {
 SHALLOW = {"glimpses": 1, "steps": 2, "layers": 1}
 # These programs run for three steps, so optimising them would take most of the time.
 HASTY_COMPILER = {
-    "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
     "XLA_FLAGS": "--xla_cpu_parallel_codegen_split_count=1"
     + " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11)),
 }
