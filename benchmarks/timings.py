@@ -25,7 +25,7 @@ from universal_vqa.training.prediction import Predictor
 from universal_vqa.training.train import create_task
 
 # After one to warm up, at least three timings, and more while they are cheap.
-FEWEST, MOST, ENOUGH_SECONDS = 3, 9, 6
+FEWEST, MOST, ENOUGH_SECONDS = 3, 9, 15
 Figures = dict[str, Any]
 
 
