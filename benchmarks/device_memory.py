@@ -11,17 +11,15 @@ import contextlib
 import sys
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 import jax
 
 sys.path.insert(0, str(Path(__file__).parent.parent))  # also run as a script
 from benchmarks.random_data import SHAPES, prepare_random
 from universal_vqa.config import load_config
-from universal_vqa.training.answering import Answering
 from universal_vqa.training.loop import Loop
 from universal_vqa.training.train import create_task
-from universal_vqa.training.zero_shot import MAX_CAPTION_TOKENS, ZeroShot
+from universal_vqa.training.zero_shot import MAX_CAPTION_TOKENS
 
 CONFIG = "configs/zero_shot.py"
 SHAPE = SHAPES["captions"]._replace(tokens=MAX_CAPTION_TOKENS, images=64)
@@ -48,9 +46,7 @@ def create_loop(root: Path, microbatches: int, precision: str) -> Loop:
         "runtime.precision": precision,
     }
     config = load_config(CONFIG, [f"--config.{key}={value}" for key, value in values.items()])
-    # Word pieces spell the answers. Here each answer would add a word of its own.
-    same_words = mock.patch.object(ZeroShot, "count_words", Answering.count_words)
-    with same_words, contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(sys.stderr):
         return Loop(create_task(config, root))
 
 
