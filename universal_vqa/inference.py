@@ -133,9 +133,7 @@ class Respondent:
             rows = {key.rpartition("@")[0]: row for key, row in store.rows.items()} | store.rows
             for key in filter(None, (str(image_id), Path(str(image_id)).stem)):
                 if key in rows:
-                    regions = Regions.blank(1, store.counts.max(), store.extractor.width)
-                    store.read_into(regions, [0], np.array([rows[key]]))
-                    return regions
+                    return store.read([rows[key]], store.counts.max())
             examples.append(f"{name} has ids like {min(store.rows, default='none')}")
         raise UserError(f"There are no features for image {image_id}: {'; '.join(examples)}.")
 

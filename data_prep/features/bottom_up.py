@@ -18,7 +18,6 @@ from data_prep.source import File, Source
 from universal_vqa.data.feature_store import (
     Extractor,
     FeatureStore,
-    Regions,
     StoreWriter,
     writing_store,
 )
@@ -104,9 +103,7 @@ def _key_finder(request: Request) -> Callable[[Entry], str]:
 
 def _check_same(entry: Entry, image: str, store: FeatureStore) -> None:
     """Tells an interrupted import from an attempt to mix two detectors' features."""
-    features, row = entry.load()[0], store.rows[image]
-    stored = Regions.blank(1, store.counts[row], store.extractor.width)
-    store.read_into(stored, [0], np.array([row]))
+    features, stored = entry.load()[0], store.read([store.rows[image]])
     if not np.array_equal(stored.features[0], features.astype(np.float16)):
         raise UserError(
             f"{store.folder} has other features for image {image} than {entry.file} has. Use "

@@ -66,6 +66,13 @@ class FeatureStore:
                     "run `uvqa extract` again to restore its images."
                 )
 
+    def read(self, rows: Sequence[int], slots: int = 0) -> Regions:
+        """Those images, padded to `slots` regions, or else to the most that one of them has."""
+        chosen = np.array(rows)
+        out = Regions.blank(len(chosen), slots or self.counts[chosen].max(), self.extractor.width)
+        self.read_into(out, range(len(chosen)), chosen)
+        return out
+
     def read_into(self, out: Regions, places: Sequence[int], rows: Int[np.ndarray, " I"]) -> None:
         """Puts the image in each of `rows` at its place in `out`."""
         if self._records is None:

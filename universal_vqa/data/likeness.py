@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float32
 from tqdm import tqdm
 
-from universal_vqa.data.feature_store import FeatureStore, Regions
+from universal_vqa.data.feature_store import FeatureStore
 from universal_vqa.data.table import cached
 
 SAME_PICTURE = 0.6  # the cosine between signatures; docs/captions.md has the margin
@@ -64,9 +64,8 @@ def _sign(store: FeatureStore) -> Signatures:
     projections = np.random.default_rng(0).standard_normal((WAVES**2, width, WAVE_WIDTH), "f")
     vectors = np.zeros((count, WAVES**2 * WAVE_WIDTH), np.float32)
     for start in tqdm(range(0, count, IMAGES_AT_ONCE), "compare pictures", disable=None):
-        rows = np.arange(start, min(start + IMAGES_AT_ONCE, count))
-        regions = Regions.blank(len(rows), store.counts[rows].max(), width)
-        store.read_into(regions, range(len(rows)), rows)
+        rows = range(start, min(start + IMAGES_AT_ONCE, count))
+        regions = store.read(rows)
         centres = (regions.boxes[..., :2] + regions.boxes[..., 2:]) / 2
         x, y = np.moveaxis(np.cos(np.pi * centres[..., None] * np.arange(WAVES)), 2, 0)
         waves = (x[..., None] * y[:, :, None]).reshape(*regions.mask.shape, -1)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from PIL import Image
 
 from universal_vqa.data.catalog import Dataset, data_root, open_dataset, prepared_names
@@ -95,8 +94,7 @@ def _fill(
     for question, answer, right in chosen:
         if question.image not in store.rows:
             raise UserError(f"Image {question.image} no longer has features.")
-        regions = Regions.blank(1, store.counts.max(), store.extractor.width)
-        store.read_into(regions, [0], np.array([store.rows[question.image]]))
+        regions = store.read([store.rows[question.image]], store.counts.max())
         picture, note = None, ""
         with _noting(gallery, "A picture is missing"):
             if illustrate:

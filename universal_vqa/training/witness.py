@@ -3,10 +3,8 @@
 import zlib
 from typing import Any
 
-import numpy as np
-
 from universal_vqa.data.examples import Part
-from universal_vqa.data.feature_store import FeatureStore, Regions
+from universal_vqa.data.feature_store import FeatureStore
 from universal_vqa.errors import UserError
 
 KEY = "its imported features"
@@ -32,7 +30,4 @@ def check(data: dict[str, Any], collection: str, store: FeatureStore) -> None:
 
 
 def _checksum(store: FeatureStore, image: str) -> int:
-    row = store.rows[image]
-    regions = Regions.blank(1, store.counts[row], store.extractor.width)
-    store.read_into(regions, [0], np.array([row]))
-    return zlib.crc32(regions.features.tobytes())
+    return zlib.crc32(store.read([store.rows[image]]).features.tobytes())
