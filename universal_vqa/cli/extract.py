@@ -30,7 +30,7 @@ def declare_features(parser: argparse.ArgumentParser, required: bool) -> None:
 
 
 def grids(text: str) -> list[int]:
-    return [int(part) for part in text.replace(",", " ").split()]
+    return [int(part) for part in flags.names(text)]
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -16,3 +16,8 @@ def add_skip_missing(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--skip_missing", action="store_true", help="leave out questions that have no features"
     )
+
+
+def names(text: str) -> list[str]:
+    """The type of a flag that takes several, with commas between."""
+    return text.replace(",", " ").split()

@@ -11,7 +11,12 @@ from universal_vqa.errors import UserError
 def declare(parser: argparse.ArgumentParser) -> None:
     score.declare_release(parser, needs_source=False)
     parser.add_argument("--download", action="store_true", help="fetch its questions first")
-    parser.add_argument("--splits", help="only these, with commas between (default: all)")
+    parser.add_argument(
+        "--splits",
+        type=flags.names,
+        default=(),
+        help="only these, with commas between (default: all)",
+    )
     parser.add_argument("--clevr", metavar="NAME", help="for clevr_humans (default: clevr)")
     parser.add_argument("--name", help="what configs will call it (default: DATASET)")
     extract.declare_features(parser, required=False)
@@ -33,8 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     synthesis = synthesize.options(arguments) if kind == "captions" else None
     given = {"clevr": arguments.clevr, "synthesis": synthesis}
     release = open_release(kind, source, **given, **score.release_flags(arguments))
-    splits = (arguments.splits or "").replace(",", " ").split()
-    dataset = prepare(release, kind, arguments.name or kind, root, splits)
+    dataset = prepare(release, kind, arguments.name or kind, root, arguments.splits)
     if arguments.features:
         extract.extract_features(dataset, arguments)
 

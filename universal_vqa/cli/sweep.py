@@ -23,9 +23,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "--seeds", type=int, metavar="N", help=f"default: {SEEDS}; {DEMO_SEEDS} in a demo"
     )
     parser.add_argument(
-        "--datasets", type=names, default=(), help="only these, with commas between"
+        "--datasets", type=flags.names, default=(), help="only these, with commas between"
     )
-    parser.add_argument("--models", type=names, default=(), help="in the place of the table's")
+    parser.add_argument(
+        "--models", type=flags.names, default=(), help="in the place of the table's"
+    )
     parser.add_argument(
         "--features", default="", metavar="KIND", help="default: nearest the paper's"
     )
@@ -33,10 +35,6 @@ def declare(parser: argparse.ArgumentParser) -> None:
     flags.add_data_dir(parser)
     parser.set_defaults(overrides=[])
     parser.epilog = "--config.KEY=VALUE changes a value in every run that has that key."
-
-
-def names(text: str) -> list[str]:
-    return text.replace(",", " ").split()
 
 
 def run(arguments: argparse.Namespace) -> None:

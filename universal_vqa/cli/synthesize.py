@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from data_prep.captions.records import METHODS
 from data_prep.captions.rewriting.options import add_rewriting_flags, rewriting_from
+from universal_vqa.cli import flags
 from universal_vqa.errors import UserError
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def declare_options(parser: argparse.ArgumentParser) -> None:
 def options(arguments: argparse.Namespace) -> "Options":
     from data_prep.captions.synthesis import Options
 
-    methods = tuple(arguments.methods.replace(",", " ").split())
+    methods = tuple(flags.names(arguments.methods))
     rewriting = rewriting_from(arguments)
     return Options(arguments.seed, arguments.pipeline, methods, arguments.workers, rewriting)
 
