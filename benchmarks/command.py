@@ -20,7 +20,7 @@ class Cost(NamedTuple):
 
 def measure(*arguments: object) -> Cost:
     """Of `uvqa` with those arguments."""
-    return measure_python("-c", "from universal_vqa.cli import main; main()", *arguments)
+    return measure_python("-m", "universal_vqa", *arguments)
 
 
 def measure_python(*arguments: object) -> Cost:

@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -59,6 +60,13 @@ def tiny_data(tiny_source, tmp_path_factory):
     root = tmp_path_factory.mktemp("tiny_data")
     extract(Request(prepare(Clevr(tiny_source), "clevr", "tiny", root), "scene"))
     return root
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A run and its data of format version 1, which cost no training."""
+    shutil.unpack_archive(Path(__file__).parent / "fixtures" / "format_1.zip", tmp_path)
+    return tmp_path / "run", tmp_path / "data"
 
 
 @pytest.fixture(scope="session")

@@ -39,9 +39,8 @@ def train_command(root, workdir, model="ramen", dataset="tiny", **values):
 
 def start(arguments, **environment):
     """The command as a process of its own."""
-    program = "from universal_vqa.cli import main; main()"
     return subprocess.Popen(
-        [sys.executable, "-c", program, *map(str, arguments)],
+        [sys.executable, "-m", "universal_vqa", *map(str, arguments)],
         env=os.environ | {key: str(value) for key, value in environment.items()},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -6,17 +6,10 @@ import pytest
 
 from tests.datasets.releases import edit, features_of, tsv_line, write_clevr, write_vqa
 from tests.helpers import refusal, start, train_command, uvqa
-from tests.test_stored_formats import unpack_version_1
 from universal_vqa.files import MAX_LINE, read_json, write_json
 
 LONGEST_MESSAGE = 700
 RN = "--config=configs/benchmark.py:model=rn,dataset=tiny,narrow"
-
-
-@pytest.fixture
-def stored(tmp_path):
-    """A run and its data, which cost no training."""
-    return unpack_version_1(tmp_path)
 
 
 def assert_says(message, *parts):

@@ -3,9 +3,6 @@
 `format_1.zip` holds a data folder of twelve generated scenes and a tiny RAMEN trained on it.
 """
 
-import shutil
-from pathlib import Path
-
 import pytest
 
 from tests.helpers import refusal, uvqa
@@ -13,16 +10,6 @@ from universal_vqa.config import load_config
 from universal_vqa.files import read_json, write_json
 from universal_vqa.training.checkpoints import saved_steps
 from universal_vqa.training.train import train
-
-
-def unpack_version_1(folder):
-    shutil.unpack_archive(Path(__file__).parent / "fixtures" / "format_1.zip", folder)
-    return folder / "run", folder / "data"
-
-
-@pytest.fixture
-def stored(tmp_path):
-    return unpack_version_1(tmp_path)
 
 
 def test_version_1_gives_the_same_predictions(stored):

@@ -1,6 +1,5 @@
 """The training step as an accelerator would get it. It is lowered, and never compiled or run."""
 
-import functools
 import re
 
 import jax
@@ -9,7 +8,6 @@ import pytest
 from universal_vqa.config import load_config
 from universal_vqa.models import MODELS
 from universal_vqa.training.loop import Loop
-from universal_vqa.training.step import start_state
 from universal_vqa.training.train import create_task
 
 BACKENDS = {"tpu": "tpu", "cuda": "gpu"}  # by platform
@@ -28,8 +26,7 @@ def test_the_step_lowers_in_mixed_precision(tiny_data, monkeypatch, model, platf
     )
     task = create_task(config, tiny_data)
     loop = Loop(task)
-    start = functools.partial(start_state, task)
-    state = jax.eval_shape(start, loop.blueprint.params, loop.blueprint.stats)
+    state = loop.shapes()
 
     step = jax.export.export(loop.step, platforms=[platform])(state, task.constants, loop.read(0))
 
