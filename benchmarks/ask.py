@@ -55,7 +55,7 @@ def main() -> None:
                 model.answer(picture, questions)
                 timings.append(1000 * (time.perf_counter() - start))
             line[case] = round(statistics.median(timings), 1)
-    print(json.dumps({"features": model.answerer.extractor.kind} | line))
+    print(json.dumps({"features": model.spec.extractor.kind} | line))
 
 
 if __name__ == "__main__":

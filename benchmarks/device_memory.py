@@ -17,9 +17,9 @@ import jax
 sys.path.insert(0, str(Path(__file__).parent.parent))  # also run as a script
 from benchmarks.random_data import SHAPES, prepare_random
 from universal_vqa.config import load_config
+from universal_vqa.tasks.zero_shot import MAX_CAPTION_TOKENS
 from universal_vqa.training.loop import Loop
 from universal_vqa.training.train import create_task
-from universal_vqa.training.zero_shot import MAX_CAPTION_TOKENS
 
 CONFIG = "configs/zero_shot.py"
 SHAPE = SHAPES["captions"]._replace(tokens=MAX_CAPTION_TOKENS, images=64)
@@ -28,9 +28,9 @@ SHAPE = SHAPES["captions"]._replace(tokens=MAX_CAPTION_TOKENS, images=64)
 def planned_bytes(loop: Loop) -> list[int]:
     """The step's inputs, which are the state and a batch; its scratch space; and all of it."""
     feed = jax.tree.map(
-        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=loop.mesh.divided), loop.read(0)
+        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=loop.mesh.sharded), loop.inputs[0]
     )
-    plan = loop.step.lower(loop.shapes(), None, feed).compile().memory_analysis()  # type: ignore[attr-defined]
+    plan = loop.step.lower(loop.shapes(), None, feed).compile().memory_analysis()
     inputs, scratch = plan.argument_size_in_bytes, plan.temp_size_in_bytes
     outputs = plan.output_size_in_bytes - plan.alias_size_in_bytes  # the rest overwrite inputs
     return [inputs, scratch, inputs + scratch + outputs]

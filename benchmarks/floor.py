@@ -14,12 +14,12 @@ import jax.numpy as jnp
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from universal_vqa.layers.product import on_cpu
-from universal_vqa.training.mesh import compute_type
-from universal_vqa.training.step import State
+from universal_vqa.layers.kernels.product import on_cpu
+from universal_vqa.layers.precision import choose_precision
+from universal_vqa.training.step import TrainState
 
 
-def floor_ms(step: Jaxpr, state: State) -> float:
+def floor_ms(step: Jaxpr, state: TrainState) -> float:
     moved = 2 * sum(array.nbytes for array in jax.tree.leaves((state, state.weights.params)))
     return 1000 * (count_operations(step) / _operations_per_s() + moved / _bytes_per_s())
 
@@ -44,7 +44,7 @@ def _in_equation(equation: JaxprEqn) -> int:
 
 def _operations_per_s() -> float:
     side = 2048 if on_cpu() else 8192
-    x = jnp.full((side, side), 1 / side, compute_type("auto"))
+    x = jnp.full((side, side), 1 / side, choose_precision("auto"))
     return 2 * side**3 / _best_seconds(jax.jit(lambda x: x @ x), x)
 
 

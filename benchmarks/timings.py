@@ -17,11 +17,12 @@ import universal_vqa
 from benchmarks.command import peak_mb
 from benchmarks.floor import floor_ms
 from universal_vqa import cli
-from universal_vqa.config import as_json, load_config
-from universal_vqa.training.checkpoints import Checkpoints, Progress
+from universal_vqa.checkpoints.manager import Checkpoints
+from universal_vqa.checkpoints.metadata import Progress
+from universal_vqa.config import load_config
+from universal_vqa.evaluation.prediction import BatchPredictor
 from universal_vqa.training.loop import Loop
 from universal_vqa.training.monitor import Monitor
-from universal_vqa.training.prediction import Predictor
 from universal_vqa.training.train import create_task
 
 # After one to warm up, at least three timings, and more while they are cheap.
@@ -80,7 +81,7 @@ def median_ms(call: Callable[[], Any]) -> float:
 def time_step(experiment: Experiment, steps: int) -> Figures:
     loop = experiment.loop()
     state, constants = loop.fresh_state(), loop.task.constants
-    feed = next(loop.mesh.feed(loop.read, range(1)))
+    feed = next(loop.mesh.prefetch(loop.inputs[:1]))
 
     def take_steps() -> None:
         nonlocal state
@@ -89,7 +90,7 @@ def time_step(experiment: Experiment, steps: int) -> Figures:
         jax.block_until_ready(state)
 
     figures = {"ms": median_ms(take_steps) / steps, "parameters": loop.parameters} | _peaks()
-    step = loop.step.trace(state, constants, feed).jaxpr.jaxpr  # type: ignore[attr-defined]
+    step = loop.step.trace(state, constants, feed).jaxpr.jaxpr
     return figures | {"floor_share": round(floor_ms(step, state) / figures["ms"], 3)}
 
 
@@ -104,17 +105,16 @@ def time_inference(experiment: Experiment, steps: int) -> Figures:
     features. The weights are untrained."""
     loop = experiment.loop()
     task: Any = loop.task
-    weights, examples = loop.fresh_state().weights, task.supply.examples
+    weights, examples = loop.fresh_state().weights, task.examples
     examples.rows = examples.rows.take(np.arange(steps * task.config.batch_size))
-    predict = Predictor(task.answerer, examples, task.mesh, task.config.runtime)
+    predict = BatchPredictor(task.spec, task.model_def, examples, task.mesh, task.config.runtime)
     figures = {"ms": median_ms(lambda: predict(weights)) / steps} | _peaks()
 
     with tempfile.TemporaryDirectory() as workdir:
-        card = {"config": as_json(task.config), "data_dir": experiment.root} | task.card
-        with Checkpoints(Path(workdir), card) as checkpoints:
+        with Checkpoints(Path(workdir), task.metadata) as checkpoints:
             checkpoints.save_best(weights, Progress())
         model = universal_vqa.load(workdir)
-    regions, longest = model.stored_regions("0"), model.answerer.vocabulary.max_tokens
+    regions, longest = model.stored_regions("0"), model.spec.vocabulary.max_tokens
     for name, words in {"answer_ms": 10, "longest_answer_ms": longest}.items():
         figures[name] = round(median_ms(lambda n=words: model.answer(regions, "w1 " * n)), 2)  # type: ignore[misc]
     return figures

@@ -23,9 +23,9 @@ sys.path.insert(0, str(Path(__file__).parent.parent))  # also run as a script
 from benchmarks.command import measure_python
 from benchmarks.random_data import SHAPES, prepare_random, shape_for
 from benchmarks.timings import MODES, MOST, Experiment
-from universal_vqa.layers.product import on_cpu
+from universal_vqa.cli import process
+from universal_vqa.layers.kernels.product import on_cpu
 from universal_vqa.models import MODELS
-from universal_vqa.training import runtime
 
 MICROBATCH = 32  # of the Encoder's pre-training, as in its recipe
 
@@ -53,7 +53,7 @@ def set_up(row: dict[str, Any], steps: int, root: Path) -> Experiment:
 
 
 def measure(row: dict[str, Any], steps: int | None, root: Path) -> dict[str, Any]:
-    runtime.start()
+    process.start_jax()
     steps = steps or (1 if on_cpu() else 100)
     figures = MODES[row["mode"]](set_up(row, steps, root), steps)
     speed = round(1000 * row["batch"] / figures["ms"], 1)

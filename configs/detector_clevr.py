@@ -12,61 +12,38 @@ import dataclasses
 
 from ml_collections import ConfigDict
 
+from universal_vqa.config import parse_arguments
 from universal_vqa.defaults import loop_defaults
-from universal_vqa.recipes import parse_arguments
 from universal_vqa.vision.detector import DetectorSettings
-
-PUBLISHED = {
-    "epochs": 11,
-    "batch_size": 4,
-    "patience": 0,
-    "optimizer.name": "sgd",
-    "optimizer.rate": 1e-3,
-    "optimizer.weight_decay": 1e-3,  # it skips momentum, which would multiply their 1e-4 by ten
-    "schedule.step_from": 6,
-    "schedule.step_every": 5,
-    "schedule.step_factor": 0.1,
-}
-NARROW = {
-    "backbone": "microsoft/resnet-18",
-    "epochs": 4,
-    "optimizer.name": "adam",
-    "optimizer.rate": 1e-3,
-    "optimizer.clip": 5.0,
-    "schedule.step_from": 0,
-    "schedule.warmup": 0.05,
-    "schedule.cosine": True,
-    "network.image_width": 240,
-    "network.image_height": 160,
-    "network.trunk_stages": 2,  # a stride of 8 pixels, as small objects are 16 wide
-    "network.anchor_sizes": (16, 28, 48),
-    "network.anchor_ratios": (1.0,),
-    "network.proposal_width": 64,
-    "network.roi_size": 4,
-    "network.training_candidates": 400,
-    "network.training_proposals": 64,
-    "network.sampled_anchors": 128,
-    "network.sampled_proposals": 32,
-    "network.candidates": 400,
-    "network.region_overlap": 0.5,
-}
-DEMO = {"epochs": 2}
-DEMO_DATA = {"maker": "data_prep.scenes.labels:drawn_scenes", "scenes": 500}
 
 
 def get_config(arguments: str = "") -> ConfigDict:
-    size, chosen = parse_arguments(arguments, ("narrow", "demo"), dataset="clevr")
-    config = loop_defaults("universal_vqa.training.detection:Detection")
+    config = loop_defaults("detection")
+    config.update(parse_arguments(arguments, ("narrow", "demo"), dataset="clevr"))
+    config.annotations = ""  # a MODULE:FUNCTION that reads boxes; by default, from CLEVR's scenes
+    config.images = ""  # the folder of pictures, if they are not beside the questions
+    config.dataset_weights = ()  # of datasets joined with "+"; by default, their sizes
+    config.update(eval_splits=(), holdout=0.02)
+
     config.backbone = "microsoft/resnet-101"  # on Hugging Face, or a folder
     config.network = ConfigDict(dataclasses.asdict(DetectorSettings()))
-    config.annotations = "data_prep.scenes.labels:scene_annotations"
-    config.dataset = chosen["dataset"]  # several can be joined with "+"
-    config.images = ""  # the folder of pictures, if they are not beside the questions
-    config.dataset_weights = ()  # each one's share of the batches; by default, its size
-    config.eval_splits = ()
-    config.holdout = 0.02
-    if (size, config.dataset) == ("demo", "demo"):
-        config.dataset, config.demo = "demo_pictures", ConfigDict(DEMO_DATA)
-    for values in (PUBLISHED, NARROW if size else {}, DEMO if size == "demo" else {}):
-        config.lock().update_from_flattened_dict(values)
+    config.update(epochs=11, batch_size=4, patience=0)
+    # The decay skips momentum, which would multiply the authors' 1e-4 by ten.
+    config.optimizer.update(name="sgd", rate=1e-3, weight_decay=1e-3)
+    config.schedule.update(step_from=6, step_every=5, step_factor=0.1)
+
+    if config.size:  # for a CPU
+        config.backbone = "microsoft/resnet-18"
+        config.network.update(image_width=240, image_height=160)
+        config.network.trunk_stages = 2  # a stride of 8 pixels, as small objects are 16 wide
+        config.network.update(anchor_sizes=(16, 28, 48), anchor_ratios=(1.0,), proposal_width=64)
+        config.network.update(training_candidates=400, training_proposals=64, candidates=400)
+        config.network.update(sampled_anchors=128, sampled_proposals=32)
+        config.network.update(roi_size=4, region_overlap=0.5)
+        config.epochs = {"narrow": 4, "demo": 2}[config.size]
+        config.optimizer.update(name="adam", rate=1e-3, clip=5.0)
+        config.schedule.update(step_from=0, warmup=0.05, cosine=True)
+    if config.size == config.dataset == "demo":
+        config.dataset = "demo_pictures"
+        config.demo.update(data="drawn_scenes", scenes=500)
     return config

@@ -3,12 +3,13 @@
     uvqa train --config=configs/ramen_vqa2.py --config.word_vectors=glove.6B.300d.txt
 
 For a score without the server, add --config.train_splits=train --config.eval_splits=val.
+RAMEN's values are in ramen_clevr.py.
 """
 
 from ml_collections import ConfigDict
 
-from universal_vqa.recipes import experiment
+from universal_vqa.config import model_config
 
 
 def get_config(arguments: str = "") -> ConfigDict:
-    return experiment(arguments, model="ramen", dataset="vqa2")
+    return model_config(arguments, model="ramen", dataset="vqa2")

@@ -8,17 +8,17 @@ All the datasets need features from one extractor. `:demo` mixes two generated d
 
 from ml_collections import ConfigDict
 
-from universal_vqa.recipes import experiment
+from universal_vqa.config import model_config
 
 MIXTURE = "vqa2+tdiuc+gqa+clevr"
 DEMO_MIXTURE = "demo_a+demo_b"
 
 
 def get_config(arguments: str = "") -> ConfigDict:
-    config = experiment(arguments, model="ramen", dataset=MIXTURE)
+    config = model_config(arguments, model="ramen", dataset=MIXTURE)
     if config.demo:
         config.dataset = DEMO_MIXTURE
-        config.demo.maker = "data_prep.demo:two_palettes"
+        config.demo.data = "two_palettes"
     # Equal shares: by size, TDIUC and GQA would crowd out the rest.
     config.dataset_weights = (1,) * len(config.dataset.split("+"))
     if config.dataset == MIXTURE:

@@ -1,7 +1,7 @@
 """The data of `:demo` configs, made by the same steps as a user's."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,9 @@ from data_prep.features.request import Request
 from data_prep.prepare import prepare
 from data_prep.scenes.generate import CAPTIONS, generate
 from data_prep.scenes.template import BUILT_IN, Template, load_templates
-from universal_vqa.caption_recipes import DEMO_CAPTIONS, DEMO_QUESTIONS
 from universal_vqa.data import catalog
+
+DEMO_CAPTIONS, DEMO_QUESTIONS = "demo_captions", "demo_captions_questions"
 
 
 def scene_questions(root: Path, name: str, scenes: int, **options: Any) -> None:
@@ -45,6 +46,22 @@ def captioned_scenes(
         generate(folder, scenes=scenes, templates=templates, captions=True, images=bool(pyramid))
         _prepare("clevr", folder, questions, root, **pyramid)
         _prepare("captions", folder / CAPTIONS, captions, root, **pyramid)
+
+
+def drawn_scenes(root: Path, name: str, scenes: int) -> None:
+    """The data of the detector's `:demo`. Its pictures stay in the data folder."""
+    folder = root / "generated" / f"{name}-{scenes}"
+    if not folder.exists():
+        generate(folder, scenes=scenes, images=True)
+    if name not in catalog.prepared_names(root) or (
+        catalog.open_dataset(root, name).source != str(folder)
+    ):
+        prepare(open_release("clevr", folder), "clevr", name, root)
+
+
+DEMO_DATA: dict[str, Callable[..., None]] = {
+    make.__name__: make for make in (scene_questions, two_palettes, scene_captions, drawn_scenes)
+}
 
 
 def _captions_can_teach(template: Template) -> bool:

@@ -85,7 +85,7 @@ def _mismatch(path: Path, given: Sequence[str], ids: Sequence[str]) -> str:
         "repeated": [number for number, count in counts.items() if count > 1],
     }
     lines = (
-        f"  {len(found):,} {name}: {', '.join(found[:5])}{', ...' * (len(found) > 5)}"
+        f"  {len(found):,} {name}: {', '.join(found[:5])}{', ...' if len(found) > 5 else ''}"
         for name, found in problems.items()
         if found
     )

@@ -2,6 +2,7 @@
 
 import collections
 import hashlib
+import logging
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,13 +11,15 @@ from tqdm import tqdm
 
 from data_prep.datasets.release import Release, text_problem
 from universal_vqa.data import catalog
-from universal_vqa.data.answers import ceiling, learned_answers
+from universal_vqa.data.answers import learned_answers, upper_bound
 from universal_vqa.data.catalog import Dataset
 from universal_vqa.data.question import Question
 from universal_vqa.data.question_set import Encoded, encode, write_splits
 from universal_vqa.data.vocabulary import commonest
 from universal_vqa.errors import UserError
 from universal_vqa.files import sole_writer
+
+logger = logging.getLogger(__name__)
 
 
 def prepare(
@@ -66,15 +69,17 @@ def prepare(
 def _announce(dataset: Dataset) -> None:
     answers = learned_answers(dataset, dataset.protocol.train_splits)
     for split, size in dataset.splits.items():
-        line = f"{dataset.name}/{split}: {size:,} questions{', generated' * dataset.generated}"
+        line = f"{dataset.name}/{split}: {size:,} questions"
+        if dataset.generated:
+            line += ", generated"
         if split in dataset.official:
             line += f" (official: {dataset.official[split]:,})"
         if split not in dataset.labelled:
             line += ", without answers"
         elif answers:
-            best = ceiling(dataset, split, answers)
+            best = upper_bound(dataset, split, answers)
             line += f"; the {len(answers):,} answers learned allow an accuracy of {best:.2f}"
-        print(line)
+        logger.info(line)
 
 
 def _mark(text: str) -> str:

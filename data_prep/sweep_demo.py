@@ -1,8 +1,6 @@
 """The data of `uvqa sweep TABLE:demo`, which is smaller than one run's demo as there are many."""
 
-import contextlib
 import multiprocessing
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -22,12 +20,11 @@ def sweep_data(root: Path, table: str) -> list[str]:
 
 
 def _make(root: Path, table: str) -> list[str]:
-    with contextlib.redirect_stdout(sys.stderr):  # `--list` prints commands and nothing else
-        if table in ("comparison", "ramen"):
-            scene_questions(root, "demo_sweep", SCENES)
-            return ["demo_sweep"]
-        drawn = table == "levels"
-        stem, scenes = ("demo_drawn", DRAWN_SCENES) if drawn else ("demo_sweep", CAPTIONED_SCENES)
-        captions, questions = f"{stem}_captions", f"{stem}_questions"
-        captioned_scenes(root, captions, questions, scenes, **PYRAMID if drawn else {})
-        return [captions, questions]
+    if table in ("comparison", "ramen"):
+        scene_questions(root, "demo_sweep", SCENES)
+        return ["demo_sweep"]
+    drawn = table == "levels"
+    stem, scenes = ("demo_drawn", DRAWN_SCENES) if drawn else ("demo_sweep", CAPTIONED_SCENES)
+    captions, questions = f"{stem}_captions", f"{stem}_questions"
+    captioned_scenes(root, captions, questions, scenes, **PYRAMID if drawn else {})
+    return [captions, questions]

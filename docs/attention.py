@@ -18,8 +18,8 @@ from data_prep.scenes.generate import generate
 from universal_vqa.cli import main as uvqa
 from universal_vqa.data.catalog import open_dataset
 from universal_vqa.data.question_set import read_questions
+from universal_vqa.inference.evidence import explain
 from universal_vqa.reporting.drawing import DPI, draw_evidence
-from universal_vqa.reporting.evidence import explain
 from universal_vqa.reporting.style import plot_style
 
 SEED, SCENES, ROWS, MOST_WORDS = 7, 40, 2, 14

@@ -9,10 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from universal_vqa.layers.mode import Mode
-from universal_vqa.layers.paths import split
-from universal_vqa.models.interface import Batch, Sizes
-from universal_vqa.training.weights import Blueprint
+from universal_vqa.layers.state import ModelDef, split
+from universal_vqa.models.interface import Batch, Sizes, Targets
 
 EXACT = {"atol": 1e-9, "rtol": 1e-9}
 
@@ -41,11 +39,10 @@ class Golden:
         return Batch(*map(jnp.asarray, (tokens, lengths, features, boxes, mask)))
 
     def targets(self):
-        """As answers and their scores."""
         if "input/labels" in self.arrays:
-            return self["input/labels"][:, None], np.ones((len(self["input/labels"]), 1))
+            return Targets(self["input/labels"][:, None], np.ones((len(self["input/labels"]), 1)))
         scores = self["input/targets"]
-        return np.broadcast_to(np.arange(scores.shape[1]), scores.shape), scores
+        return Targets(np.broadcast_to(np.arange(scores.shape[1]), scores.shape), scores)
 
 
 def linear(ours, weight, bias, widths=None):
@@ -71,30 +68,31 @@ def batch_norm(ours, arrays, theirs, columns=slice(None)):
 
 
 def load(golden, create, translate):
-    """A blueprint, and the reference's parameters and statistics in our layout."""
-    blueprint = Blueprint(create)
+    """A model's definition, and the reference's parameters and statistics in our layout."""
+    model_def = ModelDef(create)
     arrays = translate(golden.group("param") | golden.group("stats"))
-    expected = {name: like.shape for name, like in (blueprint.params | blueprint.stats).items()}
+    expected = {name: like.shape for name, like in (model_def.params | model_def.stats).items()}
     assert {name: array.shape for name, array in arrays.items()} == expected
-    params = {name: jnp.asarray(arrays[name]) for name in blueprint.params}
-    return blueprint, params, {name: jnp.asarray(arrays[name]) for name in blueprint.stats}
+    params = {name: jnp.asarray(arrays[name]) for name in model_def.params}
+    return model_def, params, {name: jnp.asarray(arrays[name]) for name in model_def.stats}
 
 
-def evaluate(blueprint, params, stats, batch):
-    run = jax.jit(lambda params: blueprint.build(params, stats)(batch, Mode(dtype=jnp.float64)))
+def evaluate(model_def, params, stats, batch):
+    run = jax.jit(lambda params: model_def.build(params | stats)(batch))
     return run(params)
 
 
 def check_parity(golden, create, translate, loss):
     """Logits in both modes, the loss, every gradient and the new running statistics."""
-    blueprint, params, stats = load(golden, create, translate)
-    output = evaluate(blueprint, params, stats, golden.batch())
+    model_def, params, stats = load(golden, create, translate)
+    output = evaluate(model_def, params, stats, golden.batch())
     np.testing.assert_allclose(output.logits, golden["out/logits_eval"], **EXACT)
 
     def objective(params):
-        model = blueprint.build(params, stats)
-        logits = model(golden.batch(), Mode(training=True, dtype=jnp.float64)).logits
-        return loss(logits, *golden.targets()).mean(), (logits, split(model)[1])
+        model = model_def.build(params | stats)
+        model.set_attributes(use_running_average=False, raise_if_not_found=False)
+        output = model(golden.batch())
+        return loss(output, golden.targets()).mean(), (output.logits, split(model)[1])
 
     run = jax.jit(jax.value_and_grad(objective, has_aux=True))
     (value, (logits, new_stats)), gradients = run(params)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from universal_vqa import cli
-from universal_vqa.training.trained import restore
+from universal_vqa.checkpoints.restore import restore
 
 TINY = {"epochs": 2, "batch_size": 32, "holdout": 0.2, "runtime.log_every": 4}
 
@@ -55,6 +55,6 @@ def finish(process):
 
 
 def saved_arrays(workdir, which="last"):
-    params, stats, averaged = restore(workdir, which).weights
+    params, stats, averaged = restore(workdir, which=which).weights
     averaged = {f"averaged.{name}": array for name, array in averaged.items()}
     return {name: np.asarray(array) for name, array in (params | stats | averaged).items()}

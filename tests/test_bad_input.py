@@ -132,7 +132,7 @@ def test_features_imported_again_from_another_detector(tmp_path):
     import_features(1)
     uvqa(*train)
     import_features(2)
-    assert_says(refusal(*train), "its imported features has changed", "another --workdir")
+    assert_says(refusal(*train), "other features for image", "another --workdir")
     message = refusal("eval", tmp_path / "run", "--split=train")
     assert_says(message, "other features for image 0", "Import the earlier ones")
     import_features(1)
@@ -151,7 +151,7 @@ def test_features_imported_again_from_another_detector(tmp_path):
         ("--config.optimizer.average_decay=1", "average_decay", "must be below 1"),
         ("--config.holdout=1", "leaves nothing to train on", "Lower it"),
         ("--config.eval_splits=dev", "has no split 'dev'", "only "),
-        ("--config.optimizer.name=lion", "no optimizer 'lion'", "Choose from: adamax"),
+        ("--config.optimizer.name=tiger", "no optimizer 'tiger'", "adamax"),
         ("--config.runtime.precision=half", "no precision 'half'", "Choose from: auto"),
         ("--config.init_from=nowhere", "nowhere has no checkpoint", "Give the --workdir"),
         ("--workdir=store://runs/a", "cannot be a URL", "Give a folder"),

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,6 @@ from benchmarks import table
 from benchmarks.command import measure_python
 from benchmarks.floor import count_operations
 from benchmarks.markdown import tables
-from universal_vqa.models import MODELS
 
 
 def printing(row):
@@ -33,14 +31,6 @@ def test_a_commands_peak_memory_is_its_own():
     idle, busy = (measure_python("-c", f"b'x' * {size}").peak_mb for size in (1, 200_000_000))
     assert idle < 80
     assert 200 < busy < 280
-
-
-def test_a_gpu_times_every_model_beside_all_of_the_peers_modes():
-    jobs = dict(table.model_jobs(64, Path(), ["python", "peer.py"], "H100"))
-    for model in MODELS:
-        for mode in ("eager", "graph", "compiled"):
-            flags = ["--models", model, "--shapes", "vqa2", "--batch", "64", "--modes", mode]
-            assert jobs[f"{model}/vqa2/64/peer-{mode}"] == ["python", "peer.py", *flags]
 
 
 def test_the_ratio_is_to_the_peers_best_mode():

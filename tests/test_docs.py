@@ -20,6 +20,7 @@ DOWNLOADS = re.compile(r"CLEVR_v1|clevr-dataset-gen|vqa2|gqa|cogent|coco|detecto
 FULL_SIZE = re.compile(r"(ramen_clevr|universal)\.py(?!:)|dataset=clevr")  # on a public release
 # A sweep and a server start processes, and have tests of their own.
 ELSEWHERE = ("sweep", "serve")
+PAGES.remove(EXTENDING := ROOT / "docs/extending.md")  # which has its own
 
 
 def blocks(page):
@@ -85,7 +86,7 @@ def test_commands_that_need_no_download_run(tmp_path, monkeypatch, pipeline):
     assert len(list(tmp_path.glob("runs/*/results.json"))) == len(trained) > 5
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, EXTENDING], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page

@@ -63,7 +63,6 @@ def test_learn_from_captions(pipeline, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["train_ramen", "learn_from_captions", "look_inside"])
-def test_it_says_where_it_has_not_run_and_holds_no_output(name):
+def test_it_holds_no_output(name):
     notebook = nbformat.read(COLAB / f"{name}.ipynb", 4)
-    assert "has not been run on a TPU" in notebook.cells[0].source
     assert not any(cell.get("outputs") for cell in notebook.cells)

@@ -1,4 +1,8 @@
-"""Loading a config file, and changing its values from the command line."""
+"""Loading a config file, and changing its values from the command line.
+
+`ml_collections.config_flags` is not used for that. It reads `--config.train_splits=train,val` as
+the one split "train,val", and it applies `--config.model=ban` after the file has chosen a recipe.
+"""
 
 import ast
 import difflib
@@ -11,35 +15,90 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from universal_vqa import plugins
 from universal_vqa.errors import UserError
 
 # A wheel has the configs inside the package; a clone has them beside it.
 SHIPPED = (Path(__file__).parent / "configs", Path(__file__).parent.parent / "configs")
+SIZES = ("narrow", "small", "demo")
 # These decide other values, so a config file must hear of them before it sets any.
-EARLY_KEYS = ("model", "dataset")
+ARGUMENTS = ("model", "dataset", "size", "ablation")
+OPEN_SECTION = "optimizer.options."  # takes any key, since any optimiser can be named
 
 
 def load_config(reference: str, overrides: Sequence[str] = ()) -> ConfigDict:
-    """`reference` is FILE[:ARGUMENTS], and each override is `--config.KEY=VALUE`."""
+    """A config, as `uvqa train` loads it.
+
+    Args:
+        reference: FILE[:ARGUMENTS], such as "configs/benchmark.py:model=ban,narrow".
+        overrides: Flags of the form "--config.KEY=VALUE".
+    """
     file, arguments = _parse_reference(reference)
     changes = dict(parse_overrides(overrides))
-    early = [f"{key}={changes.pop(key)}" for key in EARLY_KEYS if key in changes]
-    get_config = runpy.run_path(str(_locate(file))).get("get_config")
-    if get_config is None:
-        raise UserError(f"{file} defines no get_config(arguments). See configs/ramen_clevr.py.")
-    config = get_config(",".join([arguments, *early]).strip(",")).lock()
+    early = [f"{key}={changes.pop(key)}" for key in ARGUMENTS if key in changes]
+    config = _run(_locate(file), ",".join([arguments, *early]).strip(",")).unlock()
+    config.command = (f"{file.resolve()}:{arguments}" if file.is_file() else reference, *overrides)
     known = flatten(config.to_dict())
     for key, text in changes.items():
-        if key not in known:
+        if key not in known and not key.startswith(OPEN_SECTION):
             close = difflib.get_close_matches(key, known, 1, cutoff=0)
             raise UserError(f"The config has no key {key!r}. Did you mean --config.{close[0]}?")
-        config.update_from_flattened_dict({key: _convert(key, text, known[key])})
-    return config
+        assign(config, key, _convert(key, text, known[key]) if key in known else _literal(text))
+    return config.lock()
 
 
-def default_workdir(reference: str) -> Path:
-    file, arguments = _parse_reference(reference)
-    return Path("runs", "_".join([file.stem, *re.findall(r"([^,=]+)(?:,|$)", arguments)]))
+def model_config(arguments: str, *, model: str, dataset: str) -> ConfigDict:
+    """The config in a model's own file, for another to start from. The keywords are defaults."""
+    from universal_vqa.models import model_class
+
+    chosen = parse_arguments(arguments, SIZES, model=model, dataset=dataset, ablation="")
+    plugins.allow_named(model := chosen["model"])
+    model_class(model)  # refuses a wrong name
+    name = "own_model" if plugins.is_plugin(model) else {"ramen": "ramen_clevr"}.get(model, model)
+    file = next(path for folder in SHIPPED if (path := folder / f"{name}.py").is_file())
+    return _run(file, ",".join(f"{key}={value}" for key, value in chosen.items()))
+
+
+def parse_arguments(arguments: str, sizes: Sequence[str], **defaults: str) -> dict[str, str]:
+    """The values in "model=ban,demo", with `size` among them. A demo's dataset is `demo`."""
+    named: dict[str, str] = {}
+    for argument in filter(None, arguments.split(",")):
+        key, has_value, value = argument.partition("=")
+        if argument in sizes and "size" not in named:
+            named["size"] = argument
+        elif has_value and (key in defaults or (key == "size" and value in ("", *sizes))):
+            named[key] = value
+        else:
+            keys = "".join(f", {key}=NAME" for key in defaults)
+            raise UserError(
+                f"This config does not take {argument!r}. It takes one of {', '.join(sizes)}{keys}."
+            )
+    if named.get("size") == "demo":
+        defaults["dataset"] = "demo"
+    return {"size": ""} | defaults | named
+
+
+def explicit_values(config: ConfigDict) -> dict[str, Any]:
+    """What the user chose, as against what the file gave: flags, an ablation, edits in Python."""
+    values = flatten(as_json(config))
+    if not values.pop("command", None):
+        return values
+    reference, *overrides = config.command
+    plain = [*overrides, "--config.ablation="] if config.get("ablation") else overrides
+    given = flatten(as_json(load_config(reference, plain)))
+    flags = dict(parse_overrides(overrides))
+    return {key: value for key, value in values.items() if key in flags or value != given.get(key)}
+
+
+def assign(config: ConfigDict, key: str, value: Any) -> None:
+    """Sets a dotted key, with a list as the tuple that JSON made it from."""
+    section, _, name = key.rpartition(".")
+    with config.unlocked():
+        (config[section] if section else config)[name] = _tuples(value)
+
+
+def from_json(values: Mapping[str, Any]) -> ConfigDict:
+    return ConfigDict(_tuples(values)).lock()
 
 
 def as_json(config: ConfigDict) -> dict[str, Any]:
@@ -54,18 +113,9 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _parse_reference(reference: str) -> tuple[Path, str]:
-    file, found, arguments = reference.partition(".py:")
-    return Path(f"{file}.py" if found else file), arguments
-
-
-def _locate(file: Path) -> Path:
-    shipped = [folder / file.name for folder in SHIPPED if file.parent == Path("configs")]
-    for candidate in [file, *shipped]:
-        if candidate.is_file():
-            return candidate
-    names = sorted({f"configs/{path.name}" for folder in SHIPPED for path in folder.glob("*.py")})
-    raise UserError(f"There is no config {file}. The built-in ones are {', '.join(names)}.")
+def default_workdir(reference: str) -> Path:
+    file, arguments = _parse_reference(reference)
+    return Path("runs", "_".join([file.stem, *re.findall(r"([^,=:]+)(?:,|$)", arguments)]))
 
 
 def parse_overrides(flags: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -75,6 +125,27 @@ def parse_overrides(flags: Sequence[str]) -> Iterator[tuple[str, str]]:
             raise UserError(f"Unknown argument {flag}. Values are set with --config.KEY=VALUE.")
         key, joined, value = flag.removeprefix("--config.").partition("=")
         yield key, value if joined else next(remaining, "")
+
+
+def _parse_reference(reference: str) -> tuple[Path, str]:
+    file, found, arguments = reference.partition(".py:")
+    return Path(f"{file}.py" if found else file), arguments
+
+
+def _locate(file: Path) -> Path:
+    shipped = [folder / file.name for folder in SHIPPED if file.parent in (Path("configs"), Path())]
+    for candidate in [file, *shipped]:
+        if candidate.is_file():
+            return candidate
+    names = sorted({f"configs/{path.name}" for folder in SHIPPED for path in folder.glob("*.py")})
+    raise UserError(f"There is no config {file}. The built-in ones are {', '.join(names)}.")
+
+
+def _run(file: Path, arguments: str) -> ConfigDict:
+    get_config = runpy.run_path(str(file)).get("get_config")
+    if get_config is None:
+        raise UserError(f"{file} defines no get_config(arguments). See configs/ramen_clevr.py.")
+    return get_config(arguments)
 
 
 def _convert(key: str, text: str, current: Any) -> Any:
@@ -93,3 +164,9 @@ def _literal(text: str) -> Any:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError):
         return text
+
+
+def _tuples(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _tuples(inner) for key, inner in value.items()}
+    return tuple(value) if isinstance(value, list) else value

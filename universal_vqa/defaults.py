@@ -1,22 +1,29 @@
 """Every config key, with its default."""
 
-from ml_collections import ConfigDict
+from typing import Any
+
+from ml_collections import ConfigDict, FieldReference
+
+from universal_vqa.config import SIZES, parse_arguments
+from universal_vqa.errors import UserError, choose
 
 
 def loop_defaults(task: str) -> ConfigDict:
-    """What the training loop reads, whatever the task. `task` is a class, as MODULE:NAME."""
+    """What the training loop reads, whatever the task. `task` can be a MODULE:CLASS."""
     config = ConfigDict()
     config.task = task
     config.dataset = ""
+    config.size = ""  # the argument that shrank it, if any
     config.skip_missing = False
-    config.demo = ConfigDict()  # a `maker` of generated data, as MODULE:NAME, and its arguments
+    config.demo = ConfigDict()  # the `data` to generate, and the number of `scenes`
     config.seed = 0
     config.epochs = 25
     config.batch_size = 64  # over all devices
     config.patience = 10  # epochs without a better held-out score before stopping; 0 never stops
 
     config.optimizer = optimizer = ConfigDict()
-    optimizer.name = "adamax"  # or adam, or sgd (with momentum 0.9)
+    optimizer.name = "adamax"  # any of optax's, or MODULE:FUNCTION; sgd has momentum 0.9
+    optimizer.options = ConfigDict()  # its other arguments, such as b1
     optimizer.rate = 5e-4
     optimizer.clip = 0.0  # on the global norm of the gradient; 0 does not clip
     optimizer.weight_decay = 0.0  # decoupled, on matrices
@@ -30,12 +37,13 @@ def loop_defaults(task: str) -> ConfigDict:
     schedule.step_factor = 0.25
     schedule.max_factor = 1.0  # where a `step_factor` above 1 stops
     schedule.warmup = 0.0  # the share of all steps over which the rate rises from zero
+    schedule.epochs = 0  # the length that `warmup` and `cosine` refer to; by default `epochs`
     schedule.cosine = False  # fall to zero at the last step
     schedule.halve_on_plateau = False  # MAC's rule, on the training loss
 
     # How to run. These can change when a run resumes.
     config.runtime = runtime = ConfigDict()
-    runtime.precision = "auto"  # bfloat16 products on an accelerator, float32 on a CPU
+    runtime.precision = "auto"  # bfloat16 products where the device has them, else float32
     runtime.features = "auto"  # resident in device memory if they fit, else streaming
     runtime.microbatches = 1  # accumulate the gradient over this many pieces of each batch
     runtime.eval_batch_size = 256
@@ -44,11 +52,17 @@ def loop_defaults(task: str) -> ConfigDict:
     return config
 
 
-def answering_defaults() -> ConfigDict:
-    config = loop_defaults("universal_vqa.training.answering:Answering")
-    config.model = ""
-    config.network = ConfigDict()  # the model's `Settings`
-    config.loss = "bce"  # or bce_mean, or softmax
+def answering_defaults(arguments: str, *, model: str) -> ConfigDict:
+    """What a model's own file starts from. `model` is that file's; an empty one allows any."""
+    config = loop_defaults("answering")
+    config.update(parse_arguments(arguments, SIZES, model=model, dataset="clevr", ablation=""))
+    if model and config.model != model:
+        raise UserError(f"This config is {model}'s. Use configs/benchmark.py:model={config.model}.")
+    if config.size == config.dataset == "demo":
+        config.demo.update(data="scene_questions", scenes=17_000)
+    config.dataset_kind = config.dataset  # such as vqa2; a run reads it from the prepared data
+    config.network = ConfigDict()  # the arguments of the model's constructor
+    config.loss = "bce"  # or bce_mean, softmax, or MODULE:FUNCTION
     config.word_vectors = ""  # a GloVe text file
     config.word_pieces = ""  # a BERT checkpoint's name or folder; by default, whole words
     config.init_from = ""  # a run whose weights to start from
@@ -59,27 +73,43 @@ def answering_defaults() -> ConfigDict:
     config.features = ""
     config.spatial_code = ""  # grid, position or none
     config.levels = ()  # the grids of a patch pyramid to use; by default all that were extracted
-    config.train_splits = ()
+    config.train_splits = ()  # each as SPLIT, or as DATASET/SPLIT
     config.eval_splits = ()
     config.max_tokens = 0
     config.max_answers = 0
-    config.holdout = 0.02  # the share of training images that chooses the best checkpoint
+    # The share of training images that chooses the best checkpoint. A slice of a small dataset
+    # would choose by chance, so there the last one counts.
+    config.holdout = 0.0 if config.size == "small" else 0.02
     return config
 
 
-def zero_shot_defaults() -> ConfigDict:
-    config = answering_defaults()
-    config.task = "universal_vqa.training.zero_shot:ZeroShot"
-    config.tasks = ("swa",)  # and, for the Encoder, any of mlm, mqa and itm
-    config.task_weights = ConfigDict(dict.fromkeys(("mlm", "mqa", "itm", "swa"), 1.0))
-    config.sources = ()  # the methods whose questions it learns from; by default all
-    config.questions_per_image = 8  # drawn afresh in each epoch; 0 takes all every time
-    config.samples = 0  # the most questions to learn from; 0 is all
-    config.finest_grid = 0  # without `levels`, skip a pyramid's finer grids; 0 skips none
-    config.word_dropout = 0.0  # the share of a question's tokens that are shown as unknown
+def apply_ablation(config: ConfigDict, **ablations: dict[str, Any]) -> None:
+    """Changes the network as the config's `ablation` says, which must be one of those."""
+    if config.ablation and not ablations:
+        raise UserError(f"{config.model} has no ablations. Leave out ablation={config.ablation}.")
+    if config.ablation:
+        config.network.update(
+            choose(ablations, config.ablation, f"ablation of {config.model} named")
+        )
 
-    # Prepared datasets to score on, as NAME or NAME/SPLIT, or "none". By default, any VQAv2,
-    # VQA-CP v2 and GQA. Captions of their images are left out, unless they are named below.
-    config.benchmarks = ()
-    config.keep_captions_of = ()
-    return config
+
+class ByKind(FieldReference):
+    """A value that follows the kind of dataset, whatever its name, until another is assigned.
+
+    In a mixture, the first dataset that has a value of its own decides.
+    """
+
+    def __init__(self, config: ConfigDict, usual: Any, **by_kind: Any):
+        super().__init__(usual)
+        self._kinds, self._by_kind = config.get_ref("dataset_kind"), by_kind
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)  # a copy of its base class keeps only that class's fields
+
+    def get(self) -> Any:
+        kinds = [kind for kind in self._kinds.get().split("+") if kind in self._by_kind]
+        return self._by_kind[kinds[0]] if kinds else super().get()
+
+    def set(self, value: Any, type_safe: bool = True) -> None:
+        self._by_kind = {}
+        super().set(value, type_safe)

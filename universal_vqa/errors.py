@@ -1,5 +1,6 @@
 """The one exception that users are meant to see."""
 
+import importlib.util
 from collections.abc import Mapping
 from typing import TypeVar
 
@@ -14,3 +15,10 @@ def choose(options: Mapping[str, Value], name: str, what: str) -> Value:
     if name not in options:
         raise UserError(f"There is no {what} {name!r}. Choose from: {', '.join(options)}.")
     return options[name]
+
+
+def require_extra(extra: str, module: str, purpose: str) -> None:
+    if not importlib.util.find_spec(module):
+        raise UserError(
+            f'{purpose} needs the extra `{extra}`. In a clone: pip install ".[{extra}]"'
+        )

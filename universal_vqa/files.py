@@ -3,9 +3,10 @@
 import contextlib
 import itertools
 import json
+import os
+import re
 import shutil
 import uuid
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, AnyStr
@@ -14,8 +15,13 @@ import filelock
 
 from universal_vqa.errors import UserError
 
-CHECKSUMS = "checksums.json"
 MAX_LINE = 1 << 24  # characters; the longest real line, an image with 100 boxes, has a million
+
+
+def local_path(given: str | os.PathLike, flag: str) -> Path:
+    if re.match(r"\w\w+:/", str(given)):  # it would become a folder on a disk that can vanish
+        raise UserError(f"{flag} cannot be a URL. Give a folder on a mounted file system.")
+    return Path(given).expanduser()
 
 
 @contextlib.contextmanager
@@ -70,27 +76,6 @@ def limited_lines(file: IO[AnyStr], name: object) -> Iterator[AnyStr]:
         yield line
 
 
-def write_checksums(folder: Path) -> None:
-    files = filter(Path.is_file, folder.rglob("*"))
-    write_json(folder / CHECKSUMS, {str(file.relative_to(folder)): _crc(file) for file in files})
-
-
-def check_checksums(folder: Path) -> None:
-    """A folder without any passes."""
-    if (folder / CHECKSUMS).exists():
-        for name, expected in read_json(folder / CHECKSUMS).items():
-            if _crc(folder / name) != expected:
-                raise UserError(f"{folder.name}/{name} has changed since it was written")
-
-
-def _crc(path: Path) -> int:
-    crc = 0
-    with path.open("rb") as file:
-        while piece := file.read(1 << 20):
-            crc = zlib.crc32(piece, crc)
-    return crc
-
-
 class NewerFormatError(UserError):
     """Stored data comes from a later release."""
 
@@ -110,6 +95,9 @@ def sole_writer(folder: Path, name: str = ".lock") -> Iterator[None]:
     try:
         lock = filelock.FileLock(folder / name).acquire(blocking=False)
     except filelock.Timeout:
-        raise UserError(f"Another process is writing to {folder}. Wait for it to end.") from None
+        raise UserError(
+            f"Another process is writing to {folder}. Wait for it to end. On a file system without "
+            f"locks a killed job can leave {folder / name} behind; if none is running, delete it."
+        ) from None
     with lock:
         yield

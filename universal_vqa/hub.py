@@ -11,12 +11,12 @@ from flax import nnx
 
 from universal_vqa.errors import UserError
 from universal_vqa.files import read_json
-from universal_vqa.layers.paths import split
+from universal_vqa.layers.state import split
 
 WEIGHTS = "model.safetensors"
 
 
-class Published:
+class HubModel:
     def __init__(self, name: str, example: str):
         folder = Path(name).expanduser()
         self.origin = str(folder.resolve()) if folder.is_dir() else name  # holds from anywhere

@@ -13,7 +13,8 @@ from data_prep.datasets.release import Release
 from data_prep.datasets.tdiuc import Tdiuc
 from data_prep.datasets.vqa import Cvqa, Vqa1, Vqa2, VqaCp2
 from data_prep.source import MissingFilesError
-from universal_vqa.errors import UserError, choose
+from universal_vqa import plugins
+from universal_vqa.errors import UserError
 
 RELEASES: dict[str, type[Release]] = {
     "clevr": Clevr,
@@ -31,7 +32,10 @@ RELEASES: dict[str, type[Release]] = {
 
 
 def release_class(kind: str) -> type[Release]:
-    return choose(RELEASES, kind, "dataset")
+    reader = plugins.find(RELEASES, kind, "dataset")
+    if not (isinstance(reader, type) and issubclass(reader, Release)):
+        raise UserError(f"The dataset {kind} must be a subclass of data_prep.datasets.Release.")
+    return reader
 
 
 def open_release(kind: str, path: Path, **flags: Any) -> Release:

@@ -1,12 +1,15 @@
 """CLEVR-Humans (Johnson et al., ICCV 2017): people's questions about CLEVR's images."""
 
 import dataclasses
+import logging
 from pathlib import Path
 
 from data_prep.datasets.clevr import Clevr
 from universal_vqa.data import catalog
 from universal_vqa.data.catalog import Dataset
 from universal_vqa.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 
 class ClevrHumans(Clevr):
@@ -25,7 +28,7 @@ class ClevrHumans(Clevr):
         """That of the prepared CLEVR, so that the two share their features."""
         if clevr := self._clevr(root):
             return clevr.collection
-        print(
+        logger.info(
             "CLEVR is not prepared here, so these questions share no features with it. To use its "
             "scenes or features, prepare clevr (or name it with --clevr), then these again."
         )

@@ -42,8 +42,8 @@ class Release(abc.ABC):
         return self.path
 
     def check_splits(self, wanted: Iterable[str]) -> None:
-        for split in set(wanted).difference(present := self.splits()):
-            raise UserError(f"{self.path} has no split {split!r}, only {', '.join(present)}.")
+        if absent := set(wanted).difference(present := self.splits()):
+            raise UserError(f"{self.path} has no split {min(absent)!r}, only {', '.join(present)}.")
 
     def targets(self, question: Question) -> Mapping[str, float]:
         return dict.fromkeys(question.answers, 1.0)

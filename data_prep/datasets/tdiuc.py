@@ -1,7 +1,7 @@
 """TDIUC (Kafle and Kanan, ICCV 2017): VQAv1's layout and file names, with one answer each."""
 
 import csv
-import sys
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,6 +10,8 @@ from data_prep.source import File
 from universal_vqa.data.catalog import Protocol
 from universal_vqa.data.question import Question
 from universal_vqa.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 COCO_IDS_END = 600_000
 COCO_TRAIN_AND_VAL = 82_783 + 40_504
@@ -30,7 +32,8 @@ class Tdiuc(VqaLayout):
 
     def __init__(self, path: Path, answer_key: Path | None = None):
         super().__init__(path)
-        for split in self.question_files.keys() - self.annotation_files.keys():
+        if unannotated := self.question_files.keys() - self.annotation_files.keys():
+            split = min(unannotated)
             raise UserError(
                 f"{self.question_files[split]} has no annotations, as all of TDIUC's have. If it "
                 "is VQAv1's file of that name, the dataset is vqa1."
@@ -38,7 +41,7 @@ class Tdiuc(VqaLayout):
         key = self.source.companion(answer_key, r".*(answer_?key)\.csv")
         self.allowed = _read_key(key) if key else None
         if not key:
-            print("No answer key was found (--answer_key), so all answers count.", file=sys.stderr)
+            logger.warning("No answer key was found (--answer_key), so all answers count.")
 
     def collection(self, root: Path) -> str:
         """COCO's, unless the pictures from Visual Genome are numbered among COCO's ids."""

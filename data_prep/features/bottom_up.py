@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,8 @@ from universal_vqa.data.feature_store import (
     writing_store,
 )
 from universal_vqa.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 SUFFIX = re.compile(r"(\.tsv|\.npz|\.h5|\.hdf5)(?:\.\d+)?$")  # some TSVs end in .tsv.0, .tsv.1
 SAMPLE = 16  # images that show whether the number of boxes is fixed
@@ -46,7 +49,7 @@ def extract(request: Request) -> None:
                     writing = thread.submit(_add, writer, entry, image, regions)
         writing.result()
     added = len(writer.present) - len(earlier.rows)
-    print(f"Imported {added:,} images; {skipped:,} were there already.")
+    logger.info(f"Imported {added:,} images; {skipped:,} were there already.")
 
 
 def _add(writer: StoreWriter, entry: Entry, image: str, regions: Loaded) -> None:

@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import h5py
 import numpy as np
 import pybase64
 from jaxtyping import Float
 
 from data_prep.source import File
-from universal_vqa.errors import UserError
+from universal_vqa.errors import UserError, require_extra
 from universal_vqa.files import limited_lines
 
 TSV_COLUMNS = ("image_id", "image_w", "image_h", "num_boxes", "boxes", "features")
@@ -109,6 +108,9 @@ def _npz_arrays(path: Path) -> Loaded:
 
 
 def hdf5_entries(file: File) -> Iterator[Entry]:
+    require_extra("hdf5", "h5py", f"Reading {file}")
+    import h5py
+
     with _naming(file), h5py.File(file.path, rdcc_nbytes=HDF5_CACHE_BYTES) as stored:
         arrays = dict(stored)
         rows = _gqa_rows if "bboxes" in arrays else _mapped_rows

@@ -6,25 +6,23 @@ from pathlib import Path
 from data_prep.features.pixels import find_pictures, run_over
 from data_prep.features.request import Request
 from data_prep.scenes.world import ATTRIBUTES, PALETTES
+from universal_vqa.checkpoints.restore import restore
+from universal_vqa.checkpoints.specs import DetectorSpec
 from universal_vqa.errors import UserError
-from universal_vqa.extraction import Extraction
-from universal_vqa.training import runtime
-from universal_vqa.training.detection import detector_creator
-from universal_vqa.training.trained import restore
+from universal_vqa.inference.extraction import Extraction
 
 
 def extract(request: Request) -> None:
-    runtime.start()
     begun = request.begun
     if not (origin := request.origin or (begun and Path(begun.origin))):
         raise UserError(
             "`detector` features need a trained detector. Give its run with --from, after:\n"
             f"  uvqa train --config=configs/detector_clevr.py:dataset={request.dataset.name}"
         )
-    pictures, trained = find_pictures(request), restore(origin, creator=detector_creator)
+    pictures, checkpoint = find_pictures(request), restore(origin, DetectorSpec)
     if request.dataset.kind == "cogent":
-        _check_condition_a(trained.card["classes_seen"], origin)
-    run_over(pictures, Extraction.of_detector(origin, trained), request.folder)
+        _check_condition_a(checkpoint.spec.classes_seen, origin)
+    run_over(pictures, Extraction.of_detector(origin, checkpoint), request.folder)
 
 
 def _check_condition_a(classes: list[str], workdir: Path) -> None:

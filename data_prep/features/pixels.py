@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import logging
 import os
 import shutil
 import time
@@ -19,8 +20,9 @@ from data_prep.features.request import Request
 from universal_vqa.data.catalog import Dataset
 from universal_vqa.data.feature_store import BOX_BYTES, StoreWriter, writing_store
 from universal_vqa.errors import UserError
-from universal_vqa.extraction import Extraction
-from universal_vqa.training import runtime
+from universal_vqa.inference.extraction import Extraction
+
+logger = logging.getLogger(__name__)
 
 # How many pixels a device's network takes at once: what suits a CPU's cache, or fills a GPU.
 CPU_PIXELS, ACCELERATOR_PIXELS = 1 << 18, 1 << 24
@@ -29,6 +31,15 @@ MAX_DECODERS = 16
 # A shard is closed after this long, or after this share of the time so far if that is longer.
 COMMIT_SECONDS, COMMIT_SHARE = 20, 0.1
 NAMED_FAILURES = 10
+
+
+def extract(request: Request) -> None:
+    """With a user's own network. What the request leaves open follows the store."""
+    begun = request.begun
+    origin = str(request.origin or (begun.origin if begun else ""))
+    options = {**(begun.settings["options"] if begun else {}), **request.options}
+    pictures = find_pictures(request)
+    run_over(pictures, Extraction.of_plugin(request.kind, origin, options), request.folder)
 
 
 def picture_files(dataset: Dataset, given: Path | None) -> dict[str, Path]:
@@ -55,7 +66,6 @@ def find_pictures(request: Request) -> dict[str, Path]:
 
 def run_over(pictures: Mapping[str, Path], extraction: Extraction, folder: Path) -> None:
     """Adds what the store lacks. Bad pictures are named once all the others are done."""
-    runtime.keep_freed_memory()
     part, parts = jax.process_index(), jax.process_count()
     with writing_store(folder, extraction.extractor, part) as writer:
         _check_room(sum(image not in writer for image in pictures), extraction, folder)
@@ -66,7 +76,8 @@ def run_over(pictures: Mapping[str, Path], extraction: Extraction, folder: Path)
     if parts > 1:
         multihost_utils.sync_global_devices("extracted")
     if failures:
-        more = [f"and {len(failures) - NAMED_FAILURES:,} more"] * (len(failures) > NAMED_FAILURES)
+        unnamed = len(failures) - NAMED_FAILURES
+        more = [f"and {unnamed:,} more"] if unnamed > 0 else []
         heading = (
             f"{len(failures):,} of the pictures gave no features; the others are stored. Replace "
             "them and run `uvqa extract` again, or train with --skip_missing."
@@ -84,7 +95,7 @@ def _check_room(images: int, extraction: Extraction, folder: Path) -> None:
     if needed > free:
         raise UserError(f"{plan} Make room, or use a --data_dir on another disk.")
     if images:
-        print(plan, flush=True)
+        logger.info(plan)
 
 
 def _extract(

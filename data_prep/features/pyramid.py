@@ -1,5 +1,6 @@
 """`pyramid` and `pooled_pyramid` features, from pictures and a pretrained ResNet."""
 
+import logging
 import math
 import statistics
 from collections.abc import Sequence
@@ -7,11 +8,12 @@ from pathlib import Path
 
 from data_prep.features.pixels import find_pictures, run_over
 from data_prep.features.request import Request
-from universal_vqa.extraction import Extraction
-from universal_vqa.training import runtime
+from universal_vqa.inference.extraction import Extraction
 from universal_vqa.vision.backbone import RESNET_50
 from universal_vqa.vision.pictures import picture_area
 from universal_vqa.vision.pyramid import PyramidSettings
+
+logger = logging.getLogger(__name__)
 
 GRIDS, PATCH_SIZE = (1, 3, 5, 7), 224
 POOLED_SIZES = (128, 224, 448)  # few, so that similar collections get interchangeable features
@@ -20,7 +22,6 @@ MEASURED_PICTURES = 100
 
 def extract(request: Request) -> None:
     """What the request leaves open follows the store, if that has been begun."""
-    runtime.start()
     pictures = find_pictures(request)
     if begun := request.begun:
         origin, grids, size = begun.origin, begun.settings["grids"], begun.settings["size"]
@@ -31,7 +32,7 @@ def extract(request: Request) -> None:
     options = request.options
     settings = PyramidSettings(options.get("grids", grids), options.get("size", size))
     extraction = Extraction.of_pyramid(request.kind, str(request.origin or origin), settings)
-    print(f"{request.kind}: {extraction.extractor.origin} at {settings.size} pixels")
+    logger.info(f"{request.kind}: {extraction.extractor.origin} at {settings.size} pixels")
     run_over(pictures, extraction, request.folder)
 
 

@@ -21,7 +21,7 @@ def _count(scene: Scene, rng: random.Random) -> str:
     imagined = {attribute: rng.choice(values) for attribute, values in ATTRIBUTES.items()}
     wanted = _some_of(imagined if rng.random() < 0.3 else rng.choice(scene["objects"]), 0.4, rng)
     count = len(_matching(scene, wanted))
-    things = f"{NUMBERS[count]} {_words(wanted, rng)}{'s' * (count != 1)}"
+    things = f"{NUMBERS[count]} {_words(wanted, rng)}{'' if count == 1 else 's'}"
     there = "there is" if count == 1 else "there are"
     return f"{rng.choice([there, there, 'the picture shows'])} {things}"
 

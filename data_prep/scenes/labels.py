@@ -5,18 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.datasets.clevr import Clevr, image_key, scene_files, scenes_in
+from data_prep.datasets.clevr import image_key, scene_files, scenes_in
 from data_prep.features.pixels import picture_files
-from data_prep.prepare import prepare
 from data_prep.scenes.boxes import scene_boxes
-from data_prep.scenes.generate import generate
 from data_prep.scenes.world import ATTRIBUTES
 from data_prep.source import Source, naming_record
-from universal_vqa.data import catalog
 from universal_vqa.data.catalog import Dataset
 from universal_vqa.errors import UserError
-from universal_vqa.training.detection import Annotated, Annotations
-from universal_vqa.vision.detection_metrics import Labels
+from universal_vqa.vision.detection_metrics import Annotated, Annotations, Labels
 
 CLASSES = {values: i for i, values in enumerate(itertools.product(*ATTRIBUTES.values()))}
 
@@ -38,14 +34,3 @@ def scene_annotations(dataset: Dataset, split: str, images: Path | None) -> Anno
             labels = Labels(scene_boxes(scene), np.array(classes))
             pictures.append(Annotated(image_key(scene), paths.get(image_key(scene)), labels))
     return Annotations([" ".join(values) for values in CLASSES], pictures)
-
-
-def drawn_scenes(root: Path, name: str, scenes: int) -> None:
-    """The data of the detector's `:demo`. Its pictures stay in the data folder."""
-    folder = root / "generated" / f"{name}-{scenes}"
-    if not folder.exists():
-        generate(folder, scenes=scenes, images=True)
-    if name not in catalog.prepared_names(root) or (
-        catalog.open_dataset(root, name).source != str(folder)
-    ):
-        prepare(Clevr(folder), "clevr", name, root)

@@ -10,10 +10,10 @@ from tests.datasets import releases
 from tests.datasets.releases import write_tsv
 from tests.helpers import refusal, saved_arrays, uvqa
 from tests.scoring.commands import scored
+from universal_vqa.checkpoints.restore import restore
 from universal_vqa.config import load_config
 from universal_vqa.files import read_json
 from universal_vqa.training.train import create_task
-from universal_vqa.training.trained import restore
 
 TRAIN, VAL, TEST, UNSEEN = range(20), range(20, 30), range(30, 40), range(40, 50)
 BOTH, REDIVIDED = {"train": TRAIN, "val": VAL}, {"train": TRAIN, "test": VAL}
@@ -97,7 +97,7 @@ def test_prepare_train_and_evaluate(trained_on, kind, split, metric, home):
 
 def test_vqa2_trains_on_train_and_val_and_writes_submissions(home, capsys):
     run = train(home, "vqa2", "ramen_vqa2.py:")
-    assert restore(run).card["train_splits"] == ["vqa2/train", "vqa2/val"]
+    assert restore(run).metadata.train_splits == ["vqa2/train", "vqa2/val"]
     right = [{"question_id": 1000 * i, "answer": releases.DIGITS[i % 2]} for i in TEST]
     blank = [entry | {"answer": ""} for entry in right]
     assert read_json(run / "submissions/vqa2-test-dev.json") == right[:4] + blank[4:]
@@ -163,15 +163,17 @@ def test_fine_tuning_extends_the_vocabularies_by_token(home):
     parent = run_on(home, "clevr")
     task = task_of(home, "benchmark.py:dataset=more", f"init_from={parent}")
 
-    old, known = saved_arrays(parent, "best"), restore(parent).card["answerer"]["vocabulary"]
-    assert task.answerer.vocabulary.words == [*known["words"], "a", "doodads"]
-    assert task.answerer.vocabulary.answers == ["1", "2", "0"]
+    old, known = saved_arrays(parent, "best"), restore(parent).spec.vocabulary
+    assert task.spec.vocabulary.words == [*known.words, "a", "doodads"]
+    assert task.spec.vocabulary.answers == ["1", "2", "0"]
     fresh = {name: np.ones_like(array) for name, array in old.items()}
-    fresh["words.vectors"] = np.ones(np.add(old["words.vectors"].shape, (2, 0)))
+    fresh["question.words.vectors"] = np.ones(np.add(old["question.words.vectors"].shape, (2, 0)))
     fresh["classifier.kernels.0"] = np.ones(np.add(old["classifier.kernels.0"].shape, (0, 1)))
     fresh["classifier.bias"] = np.ones(3)
-    start = task.pretrained(fresh, {})
-    np.testing.assert_array_equal(start["words.vectors"][:-2], old["words.vectors"])
+    start = task.pretrained(fresh)
+    np.testing.assert_array_equal(
+        start["question.words.vectors"][:-2], old["question.words.vectors"]
+    )
     np.testing.assert_array_equal(start["classifier.kernels.0"][:, :2], old["classifier.kernels.0"])
     assert abs(start["classifier.kernels.0"][:, 2]).max() < 0.01
     assert list(start["classifier.bias"]) == [*old["classifier.bias"], -8]
@@ -185,7 +187,7 @@ def test_fine_tuning_refuses_another_model(home):
 
 def test_one_model_on_a_mixture_is_scored_on_each_dataset(home):
     run = train(home, "universal", "universal.py:")
-    assert restore(run).card["answerer"]["vocabulary"]["answers"] == ["1", "2", "one", "two"]
+    assert restore(run).spec.vocabulary.answers == ["1", "2", "one", "two"]
     results = read_json(run / "results.json")
     assert {entry["dataset"]: (entry["metric"], entry["score"]) for entry in results} == {
         "vqa2": ("vqa_accuracy", 100),
@@ -198,7 +200,7 @@ def test_one_model_on_a_mixture_is_scored_on_each_dataset(home):
 def test_a_mixtures_weights_are_its_shares_of_the_batches(home):
     overrides = ["dataset_weights=1,3", "holdout=0", "batch_size=40"]
     task = task_of(home, "universal.py:dataset=gqa+clevr", *overrides)
-    assert (task.order(0) < len(TRAIN)).sum() == 10
+    assert sum(row < len(TRAIN) for row in task.sampler.rows[:40]) == 10
 
 
 def test_a_default_test_split_without_features_is_passed_over(home, capsys):

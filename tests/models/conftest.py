@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import jax
 import pytest
 
@@ -5,6 +7,6 @@ from tests.goldens import Golden
 
 
 @pytest.fixture
-def open_golden(reference):
+def open_golden():
     with jax.enable_x64():
-        yield lambda name: Golden(reference / "goldens" / f"{name}.npz")
+        yield lambda name: Golden(Path(__file__).parent / "goldens" / f"{name}.npz")

@@ -4,8 +4,8 @@ import pytest
 
 from tests import goldens
 from tests.models import layouts
-from universal_vqa.models.ban import Ban, BanSettings
-from universal_vqa.training import losses
+from universal_vqa.models.ban import Ban
+from universal_vqa.tasks import losses
 
 
 @pytest.fixture
@@ -16,8 +16,13 @@ def golden(open_golden):
 def creator(golden):
     sizes, (words, word_width) = golden.meta["sizes"], golden["param/w_emb.emb.weight"].shape
     attention_width = golden["param/v_att.logits.h_mat_v"].shape[-1]
-    settings = BanSettings(word_width, sizes["hidden"], attention_width, sizes["glimpses"])
-    return lambda rngs: Ban(golden.sizes(words), settings, rngs=rngs)
+    settings = {
+        "word_width": word_width,
+        "width": sizes["hidden"],
+        "attention_width": attention_width,
+        "glimpses": sizes["glimpses"],
+    }
+    return lambda rngs: Ban(golden.sizes(words), **settings, rngs=rngs)
 
 
 def translate(theirs):
@@ -36,11 +41,11 @@ def translate(theirs):
             f"glimpses.{g}.count": f"c_prj.{g}.main.0",
         }
     return {
-        "words.vectors": theirs["w_emb.emb.weight"],
+        "question.words.vectors": theirs["w_emb.emb.weight"],
         "attention.maps": maps.T,
         "attention.gain": theirs["v_att.logits.h_mat_g"],
         "attention.bias": theirs["v_att.logits.h_bias"].ravel(),
-        **goldens.gru("question", theirs, "q_emb.rnn"),
+        **goldens.gru("question.rnn", theirs, "q_emb.rnn"),
         **layouts.weight_norms(theirs, layers),
         **layouts.counter(theirs, "counter."),
     }

@@ -4,15 +4,15 @@ import numpy as np
 from tests import goldens
 from tests.models import layouts
 from universal_vqa.layers.counter import MOST, Counter
-from universal_vqa.training.weights import Blueprint
+from universal_vqa.layers.state import ModelDef
 
 
 def test_golden_features_and_gradients(open_golden):
-    golden, blueprint = open_golden("counter"), Blueprint(lambda _: Counter())
+    golden, model_def = open_golden("counter"), ModelDef(lambda _: Counter())
     scores, boxes = golden["input/scores"], golden["input/boxes"]
 
     def objective(params, scores):
-        counter = blueprint.build(params, {})
+        counter = model_def.build(params)
         features = counter(scores[:, None], boxes, np.ones(scores.shape, bool))[:, 0]
         return (features * golden["input/cotangent"]).sum(), features
 
@@ -23,7 +23,7 @@ def test_golden_features_and_gradients(open_golden):
     for name, expected in layouts.counter(golden.group("grad")).items():
         np.testing.assert_allclose(gradients[name], expected, **goldens.EXACT, err_msg=name)
 
-    fresh = {name: np.float64(array) for name, array in blueprint.initialize(0)[0].items()}
+    fresh = {name: np.float64(array) for name, array in model_def.initialize(0)[0].items()}
     features = run(fresh, scores)[1]
     np.testing.assert_allclose(features, golden["out/features_at_init"], **goldens.EXACT)
 

@@ -4,10 +4,9 @@ import jax
 import numpy as np
 from flax import nnx
 
-from universal_vqa.layers.mode import Mode
-from universal_vqa.models.encoder import CLS, MASK, SEP, Encoder, EncoderSettings, Text
+from universal_vqa.layers.state import ModelDef
+from universal_vqa.models.encoder import CLS, MASK, SEP, Encoder, Text
 from universal_vqa.models.interface import Batch, Sizes
-from universal_vqa.training.weights import Blueprint
 
 HEADS, LAYERS = 2, 3
 
@@ -15,7 +14,7 @@ HEADS, LAYERS = 2, 3
 def test_parameter_count():
     # BERT's 30,522 pieces include the three markers, which here are never predicted.
     sizes = Sizes(words=30_519, features=2048, answers=3129)
-    params = Blueprint(lambda rngs: Encoder(sizes, EncoderSettings(), rngs=rngs)).params
+    params = ModelDef(lambda rngs: Encoder(sizes, rngs=rngs)).params
     assert sum(array.size for array in params.values()) == 39_373_685 - 3
 
 
@@ -40,8 +39,8 @@ class Plain:
         words = np.concatenate([p["words.vectors"], p["markers"]])[[CLS, *tokens, SEP]]
         text = self.norm("text_norm", words + p["positions"][: len(words)] + p["types"][0])
         code = np.column_stack([boxes, sides, sides.prod(1)])
-        look = self.norm("look_norm", self.linear("look", regions))
-        place = self.norm("place_norm", self.linear("place", code))
+        look = self.norm("feature_norm", self.linear("feature_projection", regions))
+        place = self.norm("position_norm", self.linear("position_projection", code))
         x = np.concatenate([text, self.norm("patch_norm", look + place + p["types"][1])])
         for _ in range(LAYERS):
             q, k, v = (
@@ -57,19 +56,19 @@ class Plain:
 
 
 def test_every_head_follows_the_equations():
-    settings = EncoderSettings(width=8, heads=HEADS, layers=LAYERS)
-    blueprint = Blueprint(lambda rngs: Encoder(Sizes(9, 5, 4), settings, rngs=nnx.Rngs(0)))
+    settings = {"width": 8, "heads": HEADS, "layers": LAYERS}
+    model_def = ModelDef(lambda rngs: Encoder(Sizes(9, 5, 4), **settings, rngs=nnx.Rngs(0)))
     rng = np.random.default_rng(0)
-    params = {k: np.float32(rng.normal(0, 0.7, x.shape)) for k, x in blueprint.params.items()}
+    params = {k: np.float32(rng.normal(0, 0.7, x.shape)) for k, x in model_def.params.items()}
     regions, boxes = rng.random((1, 4, 5), np.float32), rng.random((1, 4, 4), np.float32)
     tokens, mask = np.array([[3, MASK, 7, 5]]), np.array([[True, True, True, False]])
 
     @jax.jit
     def run(params, batch):
-        model, mode = blueprint.build(params, {}), Mode()
-        text, patches = Text(batch.tokens, batch.lengths), model.see(batch, mode)
-        filled = model.fill(text, np.array([[1]]), patches, mode)
-        return model(batch, mode).logits[0], model.match(text, patches, mode)[0], filled[0, 0]
+        model = model_def.build(params)
+        text, patches = Text(batch.tokens, batch.lengths), model.embed_image(batch)
+        filled = model.mlm_logits(text, np.array([[1]]), patches)
+        return model(batch).logits[0], model.itm_logits(text, patches)[0], filled[0, 0]
 
     plain = Plain(params)
     x = plain.states(tokens[0, :3], regions[0, :3], boxes[0, :3])

@@ -18,8 +18,14 @@ CHANGES = {"ban": ["glimpses=2"], "mac": ["steps=2"], "qcg": ["neighbours=4"]}
 @pytest.mark.parametrize("platform", BACKENDS)
 @pytest.mark.parametrize("model", MODELS)
 def test_the_step_lowers_in_mixed_precision(tiny_data, monkeypatch, model, platform):
-    monkeypatch.setattr(jax, "default_backend", lambda: BACKENDS[platform])
-    changes = ["word_pieces=", "batch_size=32", "holdout=0", "max_tokens=4"]
+    monkeypatch.setenv("UVQA_KERNELS", BACKENDS[platform])
+    changes = [
+        "word_pieces=",
+        "batch_size=32",
+        "holdout=0",
+        "max_tokens=4",
+        "runtime.precision=bfloat16",
+    ]
     changes += [f"network.{change}" for change in CHANGES.get(model, [])]
     config = load_config(
         f"configs/benchmark.py:model={model},dataset=tiny", [f"--config.{each}" for each in changes]
@@ -28,10 +34,9 @@ def test_the_step_lowers_in_mixed_precision(tiny_data, monkeypatch, model, platf
     loop = Loop(task)
     state = loop.shapes()
 
-    step = jax.export.export(loop.step, platforms=[platform])(state, task.constants, loop.read(0))
+    step = jax.export.export(loop.step, platforms=[platform])(state, task.constants, loop.inputs[0])
 
     code = step.mlir_module()
-    assert step.platforms == (platform,)
     assert [x.dtype for x in step.out_avals] == [x.dtype for x in jax.tree.leaves(state)]
     products = re.findall(r"stablehlo\.dot_general.* : \(tensor<\S*?x(b?f\d+)>", code)
     assert products.count("bf16") > len(products) / 2

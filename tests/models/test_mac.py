@@ -3,9 +3,8 @@ import numpy as np
 import pytest
 
 from tests import goldens
-from universal_vqa.layers.mode import Mode
-from universal_vqa.models.mac import Mac, MacSettings
-from universal_vqa.training import losses
+from universal_vqa.models.mac import Mac
+from universal_vqa.tasks import losses
 
 CELL = "MACnetwork.MACCell"
 LAYERS = {
@@ -17,12 +16,12 @@ LAYERS = {
     "read.join": f"{CELL}.read.linearLayermemKbProj",
     "read.relate": f"{CELL}.read.linearLayermemKbProj.linearLayermemKbProj_2",
     "read.score": f"{CELL}.read.inter2att.inter2logits.linearLayerlogits",
-    "write": f"{CELL}.write.linearLayernewMemory",
+    "write.join": f"{CELL}.write.linearLayernewMemory",
     "recall": "outputUnit.linearLayeroutQuestion",
     "hidden": "classifier.linearLayerfc_0",
     "classifier": "classifier.linearLayerfc_1",
 }
-TWO_INPUTS = ("read.join", "write", "hidden")
+TWO_INPUTS = ("read.join", "write.join", "hidden")
 
 
 @pytest.fixture
@@ -32,21 +31,25 @@ def golden(open_golden):
 
 def creator(golden, **changes):
     sizes, (words, word_width) = golden.meta["sizes"], golden["param/qEmbeddings.emb"].shape
-    settings = MacSettings(word_width, sizes["hidden"] // 2, sizes["steps"], **changes)
-    return lambda rngs: Mac(golden.sizes(words + 1), settings, rngs=rngs)
+    settings = {
+        "word_width": word_width,
+        "question_width": sizes["hidden"] // 2,
+        "steps": sizes["steps"],
+    } | changes
+    return lambda rngs: Mac(golden.sizes(words + 1), **settings, rngs=rngs)
 
 
 def translate(theirs):
     table, width = theirs["qEmbeddings.emb"], len(theirs["MACnetwork.initMem"])
     ours = {
-        "words.vectors": np.pad(table, [(1, 0), (0, 0)]),  # their padding has no row
+        "question.words.vectors": np.pad(table, [(1, 0), (0, 0)]),  # their padding has no row
         "first_memory": theirs["MACnetwork.initMem"],
     }
     for i, direction in enumerate(["fw", "bw"]):
         cell = f"encoder.birnnLayer.bidirectional_rnn.{direction}.basic_lstm_cell"
         from_input, from_state = np.split(theirs[f"{cell}.kernel"], [table.shape[1]])
-        ours |= goldens.linear(f"question.from_input.{i}", from_input.T, theirs[f"{cell}.bias"])
-        ours[f"question.from_state.{i}"] = from_state
+        ours |= goldens.linear(f"question.rnn.from_input.{i}", from_input.T, theirs[f"{cell}.bias"])
+        ours[f"question.rnn.from_state.{i}"] = from_state
 
     steps = sum("qInput" in name and name.endswith("bias") for name in theirs) - 1
     per_step = {f"control.steps.{i}": f"{CELL}.linearLayerqInput{i}" for i in range(steps)}
@@ -71,7 +74,7 @@ def test_golden_short_questions(golden):
 
 def test_golden_logits_of_the_form_that_dropout_takes(golden):
     create = creator(golden, dropout=1e-12, question_dropout=0.0)  # which drops nothing
-    blueprint, params, stats = goldens.load(golden, create, translate)
-    mode = Mode(True, np.float64, np.zeros(len(golden["input/tokens"]), np.uint32))
-    run = jax.jit(lambda params: blueprint.build(params, stats)(golden.batch(), mode).logits)
+    model_def, params, stats = goldens.load(golden, create, translate)
+    seeds = np.zeros(len(golden["input/tokens"]), np.uint32)
+    run = jax.jit(lambda params: model_def.build(params | stats, seeds)(golden.batch()).logits)
     np.testing.assert_allclose(run(params), golden["out/logits_train"], **goldens.EXACT)

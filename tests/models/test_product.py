@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from universal_vqa.layers.product import multiply
+from universal_vqa.layers.kernels.product import multiply
 
 
 @pytest.mark.parametrize(

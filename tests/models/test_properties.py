@@ -1,6 +1,5 @@
 """What holds for every model, whatever its weights."""
 
-import dataclasses
 import functools
 
 import jax
@@ -8,12 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from universal_vqa.layers.mode import Mode
-from universal_vqa.layers.paths import split
+from universal_vqa.layers.state import ModelDef, split
 from universal_vqa.layers.weight_norm import assume_norms, measure_norms
-from universal_vqa.models import MODELS
+from universal_vqa.models import MODELS, default_settings
 from universal_vqa.models.interface import Batch, Sizes
-from universal_vqa.training.weights import Blueprint
 
 SIZES = Sizes(words=12, features=6, answers=5)
 TINY = {
@@ -62,27 +59,28 @@ class Subject:
 
     def __init__(self, name):
         model = MODELS[name]
-        fields = {field.name for field in dataclasses.fields(model.Settings)}
-        shared = {key: 6 for key in ("word_width", "question_width") if key in fields}
-        settings = model.Settings(**shared | TINY[name])
+        shared = {
+            key: 6 for key in ("word_width", "question_width") if key in default_settings(name)
+        }
+        settings = shared | TINY[name]
         self.name = name
-        self.blueprint = Blueprint(lambda rngs: model(SIZES, settings, rngs=rngs))
+        self.model_def = ModelDef(lambda rngs: model(SIZES, **settings, rngs=rngs))
         rng = np.random.default_rng(0)
         self.params = {
             key: rng.normal(2 if key.endswith("gain") else 0, 0.5, like.shape).astype(np.float32)
-            for key, like in self.blueprint.params.items()
+            for key, like in self.model_def.params.items()
         }
-        self.stats = {key: jnp.ones(x.shape) for key, x in self.blueprint.stats.items()}
+        self.stats = {key: jnp.ones(x.shape) for key, x in self.model_def.stats.items()}
         self.evaluate = functools.partial(quick_jit(self._evaluate, static_argnums=2), self.params)
         self.train = functools.partial(quick_jit(jax.grad(self._loss, has_aux=True)), self.params)
 
     def _evaluate(self, params, batch, dtype=jnp.float32):
         batch = batch._replace(regions=batch.regions.astype(dtype))
-        return self.blueprint.build(params, self.stats)(batch, Mode(dtype=dtype))
+        return self.model_def.build(params | self.stats)(batch)
 
     def _loss(self, params, batch, seeds):
-        model = self.blueprint.build(params, self.stats)
-        logits = model(batch, Mode(training=True, seeds=seeds)).logits
+        model = self.model_def.build(params | self.stats, seeds)
+        logits = model(batch).logits
         return -jax.nn.log_softmax(logits)[:, 0].mean(), (logits, split(model)[1])
 
 
@@ -131,17 +129,16 @@ def test_one_word_and_one_region_give_finite_outputs_and_gradients(model):
     np.testing.assert_allclose(results[-1].logits, model.evaluate(batch).logits[:1], **CLOSE)
 
 
+@pytest.mark.parametrize("model", ["updn", "ban", "qcg"], indirect=True)
 def test_norms_measured_beforehand_change_no_prediction(model):
-    batch, built = examples(ROOMY), model.blueprint.build(model.params, model.stats)
-    if not (norms := measure_norms(built)):
-        assert model.name not in ("updn", "ban", "qcg")
-        return
+    batch, built = examples(ROOMY), model.model_def.build(model.params | model.stats)
+    norms = measure_norms(built)
 
     @quick_jit
     def logits(params, norms):
-        built = model.blueprint.build(params, model.stats)
+        built = model.model_def.build(params | model.stats)
         assume_norms(built, norms)
-        return built(batch, Mode()).logits
+        return built(batch).logits
 
     expected = model.evaluate(batch).logits
     np.testing.assert_allclose(logits(model.params, norms), expected, **CLOSE)

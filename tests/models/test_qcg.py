@@ -6,14 +6,14 @@ from tests import goldens
 from tests.models import layouts
 from universal_vqa.errors import UserError
 from universal_vqa.models.interface import Sizes
-from universal_vqa.models.qcg import Qcg, QcgSettings
-from universal_vqa.training import losses
+from universal_vqa.models.qcg import Qcg
+from universal_vqa.tasks import losses
 
 KERNELS = {
     "radius_mean": "mean_rho",
     "angle_mean": "mean_theta",
-    "radius_spread": "precision_rho",
-    "angle_spread": "precision_theta",
+    "radius_std": "precision_rho",
+    "angle_std": "precision_theta",
 }
 
 
@@ -24,10 +24,9 @@ def golden(open_golden):
 
 def creator(golden):
     sizes, (words, word_width) = golden.meta["sizes"], golden["param/wembed.weight"].shape
-    settings = QcgSettings(
-        word_width, sizes["hidden"], sizes["edge"], sizes["kernels"], sizes["neighbours"]
-    )
-    return lambda rngs: Qcg(golden.sizes(words), settings, rngs=rngs)
+    settings = {"word_width": word_width, "width": sizes["hidden"], "edge_width": sizes["edge"]}
+    settings |= {key: sizes[key] for key in ("kernels", "neighbours")}
+    return lambda rngs: Qcg(golden.sizes(words), **settings, rngs=rngs)
 
 
 def convolution(ours, arrays, theirs):
@@ -42,8 +41,8 @@ def translate(theirs):
     question = theirs["q_lstm.weight_hh_l0"].shape[1]
     layers = {"embedding": "adjacency_1.edge_layer_2", "hidden": "out_1", "classifier": "out_2"}
     return {
-        "words.vectors": theirs["wembed.weight"],
-        **goldens.gru("question", theirs, "q_lstm"),
+        "question.words.vectors": theirs["wembed.weight"],
+        **goldens.gru("question.rnn", theirs, "q_lstm"),
         **layouts.weight_norm("fusion", theirs, "adjacency_1.edge_layer_1", [node, question]),
         **layouts.weight_norms(theirs, layers),
         **convolution("first", theirs, "graph_convolution_1"),
@@ -67,4 +66,4 @@ def test_golden_short_questions(golden):
 
 def test_kernels_must_divide_the_width():
     with pytest.raises(UserError, match="7 kernels"):
-        nnx.eval_shape(lambda: Qcg(Sizes(5, 5, 5), QcgSettings(kernels=7), rngs=nnx.Rngs(0)))
+        nnx.eval_shape(lambda: Qcg(Sizes(5, 5, 5), kernels=7, rngs=nnx.Rngs(0)))

@@ -1,35 +1,33 @@
 import functools
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from tests import goldens
 from universal_vqa.config import load_config
-from universal_vqa.layers import product
-from universal_vqa.layers.mode import Mode
+from universal_vqa.layers.kernels import product
 from universal_vqa.layers.spatial import with_spatial_grid
+from universal_vqa.layers.state import ModelDef
 from universal_vqa.models.interface import Sizes
-from universal_vqa.models.ramen import Ramen, RamenSettings
-from universal_vqa.training import losses
-from universal_vqa.training.mesh import Mesh
-from universal_vqa.training.step import Feed, compile_step, start_state
-from universal_vqa.training.weights import Blueprint
+from universal_vqa.models.ramen import Ramen
+from universal_vqa.parallel.mesh import Mesh
+from universal_vqa.tasks import losses
+from universal_vqa.training.step import StepInputs, compile_step, initial_state
 
 
 def creator(golden):
     theirs = golden.group("param")
     words, word_width = theirs["w_emb.emb.weight"].shape
-    settings = RamenSettings(
-        word_width=word_width,
-        question_width=theirs["q_emb.rnn.weight_hh_l0"].shape[1],
-        projection_width=len(theirs["mmc_net.batch_norm_mmc.weight"]),
-        aggregator_width=theirs["mmc_net.aggregator.rnn.weight_hh_l0"].shape[1],
-        classifier_width=theirs["classifier.weight"].shape[1],
-        classifier_dropout=0.0,
-    )
-    return lambda rngs: Ramen(golden.sizes(words), settings, rngs=rngs)
+    settings = {
+        "word_width": word_width,
+        "question_width": theirs["q_emb.rnn.weight_hh_l0"].shape[1],
+        "projection_width": len(theirs["mmc_net.batch_norm_mmc.weight"]),
+        "aggregator_width": theirs["mmc_net.aggregator.rnn.weight_hh_l0"].shape[1],
+        "classifier_width": theirs["classifier.weight"].shape[1],
+        "classifier_dropout": 0.0,
+    }
+    return lambda rngs: Ramen(golden.sizes(words), **settings, rngs=rngs)
 
 
 def translate(theirs):
@@ -42,30 +40,31 @@ def translate(theirs):
 
     late = "batch_norm_before_aggregation"
     return {
-        "words.vectors": a["w_emb.emb.weight"],
-        **goldens.gru("question", a, "q_emb.rnn"),
-        **goldens.batch_norm("projection.norms.0", a, "batch_norm_fusion", slice(features)),
-        **goldens.batch_norm("projection.norms.1", a, "batch_norm_fusion", slice(features, None)),
-        **linear("projection.linear", "mmc_layers.0.linear", [features, question]),
+        "question.words.vectors": a["w_emb.emb.weight"],
+        **goldens.gru("question.rnn", a, "q_emb.rnn"),
+        **goldens.batch_norm("early_fusion.regions", a, "batch_norm_fusion", slice(features)),
+        **goldens.batch_norm(
+            "early_fusion.question", a, "batch_norm_fusion", slice(features, None)
+        ),
+        **linear("projection", "mmc_layers.0.linear", [features, question]),
         **linear("residual.0", "mmc_layers.2.linear"),
         **linear("residual.1", "mmc_layers.4.linear"),
         **linear("residual.2", "mmc_layers.6.linear"),
-        **goldens.batch_norm("bimodal_norm.first", a, "batch_norm_mmc"),
-        **goldens.batch_norm("bimodal_norm.second", a, late, slice(width)),
-        **goldens.batch_norm("question_norm", a, late, slice(width, None)),
+        **goldens.batch_norm("late_fusion.regions.first", a, "batch_norm_mmc"),
+        **goldens.batch_norm("late_fusion.regions.second", a, late, slice(width)),
+        **goldens.batch_norm("late_fusion.question", a, late, slice(width, None)),
         **goldens.gru("aggregator", a, "aggregator.rnn", [width, question]),
         **linear("hidden", "pre_classification_layers.0"),
         **linear("classifier", "classifier"),
     }
 
 
-@pytest.mark.parametrize("form", ["narrow cpu", "wide cpu", "gpu"])
+@pytest.mark.parametrize("form", ["narrow cpu", "wide cpu", "tpu", "plain"])
 def test_golden_logits_gradients_and_statistics(open_golden, monkeypatch, form):
     if form == "wide cpu":
         monkeypatch.setattr(product, "LARGE_KERNEL", 0)
         monkeypatch.setattr(product, "FEW_ROWS", range(1000))
-    if form == "gpu":
-        monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setenv("UVQA_KERNELS", form.split()[-1])
     golden = open_golden("ramen")
     output = goldens.check_parity(golden, creator(golden), translate, losses.bce)
     np.testing.assert_allclose(output.internals["question"], golden["mid/question"], atol=1e-9)
@@ -79,9 +78,8 @@ class OneBatch:
     def __init__(self, config, golden):
         self.config, self.golden, self.mesh = config, golden, Mesh()
 
-    def measure(self, model, constants, batch, mode):
-        logits = model(batch, Mode(training=True, dtype=jnp.float64)).logits
-        return {"loss": losses.bce(logits, *self.golden.targets())}
+    def loss_and_metrics(self, model, constants, batch):
+        return {"loss": losses.bce(model(batch), self.golden.targets())}
 
 
 @pytest.mark.parametrize("case", ["adamax", "adamax_clipped"])
@@ -92,16 +90,18 @@ def test_golden_adamax_steps(open_golden, case):
     config.optimizer.rate, config.optimizer.clip = float(expected["lr"]), float(expected["clip"])
     config.batch_size = len(golden["input/tokens"])
     task = OneBatch(config, golden)
-    blueprint, params, stats = goldens.load(golden, creator(golden), translate)
-    step = compile_step(task, blueprint)
-    state = task.mesh.replicate(start_state(task, params, stats))
+    task.model_def, params, stats = goldens.load(golden, creator(golden), translate)
+    step = compile_step(task)
+    state = task.mesh.replicate(initial_state(task, params, stats))
     totals = []
     for _ in expected["losses"]:
-        state = step(state, None, Feed(np.zeros(config.batch_size, np.uint32), golden.batch()))
-        totals.append(float(state.gauges.tallies["loss"].total) / config.batch_size)
+        state = step(
+            state, None, StepInputs(np.zeros(config.batch_size, np.uint32), golden.batch())
+        )
+        totals.append(float(state.counters.metrics["loss"].total) / config.batch_size)
     # The tally is float32 whatever the model's type.
     np.testing.assert_allclose(np.diff([0, *totals]), expected["losses"], atol=1e-5)
-    final = goldens.evaluate(blueprint, *state.weights[:2], golden.batch())
+    final = goldens.evaluate(task.model_def, *state.weights[:2], golden.batch())
     np.testing.assert_allclose(final.logits, expected["final_logits_eval"], atol=1e-5)
 
 
@@ -122,6 +122,6 @@ def test_golden_spatial_grid(open_golden):
 )
 def test_parameter_counts(settings, natural, synthetic):
     for sizes, count in [(Sizes(19902, 2048, 3129), natural), (Sizes(101, 2560, 28), synthetic)]:
-        create = functools.partial(Ramen, sizes, RamenSettings(**settings))
-        params = Blueprint(lambda rngs, create=create: create(rngs=rngs)).params
+        create = functools.partial(Ramen, sizes, **settings)
+        params = ModelDef(lambda rngs, create=create: create(rngs=rngs)).params
         assert sum(array.size for array in params.values()) == count

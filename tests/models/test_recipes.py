@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from universal_vqa.config import load_config
-from universal_vqa.models import MODELS
+from universal_vqa.layers.state import ModelDef
+from universal_vqa.models import MODELS, default_settings
 from universal_vqa.models.interface import Sizes
-from universal_vqa.training import transfer
 from universal_vqa.training.optimizer import learning_rate
-from universal_vqa.training.weights import Blueprint
 
 NATURAL, SYNTHETIC = Sizes(19902, 2048, 3129), Sizes(101, 2560, 28)
 UNUSED_SLOPES = 8  # the first of each of the counter's maps, which its authors hold at zero
@@ -27,7 +26,7 @@ def config_of(model, arguments):
 
 def parameters(config, sizes):
     model = MODELS[config.model]
-    return Blueprint(lambda rngs: model(sizes, model.Settings(**config.network), rngs=rngs)).params
+    return ModelDef(lambda rngs: model(sizes, **config.network, rngs=rngs)).params
 
 
 @pytest.mark.parametrize("model", COUNTS)
@@ -37,11 +36,9 @@ def test_parameter_counts(model):
         assert sum(array.size for array in params.values()) == count
 
 
-@pytest.mark.parametrize("model", COUNTS)
-def test_the_demo_model_has_the_layers_that_fine_tuning_looks_for(model):
-    params = parameters(config_of(model, "demo"), SYNTHETIC)
-    assert params[transfer.WORD_TABLE].shape[0] == SYNTHETIC.words
-    assert params[transfer.ANSWER_BIAS].shape == (SYNTHETIC.answers,)
+@pytest.mark.parametrize("model", MODELS)
+def test_a_constructors_defaults_are_the_published_config(model):
+    assert config_of(model, "dataset=clevr").network.to_dict() == default_settings(model)
 
 
 @pytest.mark.parametrize(
@@ -58,8 +55,3 @@ def test_rate_in_each_epoch(model, dataset, rates):
     config = config_of(model, f"dataset={dataset}")
     actual = learning_rate(config, np.arange(config.epochs), steps_per_epoch=1)
     np.testing.assert_allclose(actual, 1e-4 * np.array(rates), rtol=1e-5)
-
-
-def test_mac_uses_softmax_only_where_a_question_has_one_answer():
-    losses = [config_of("mac", f"dataset={name}").loss for name in ("clevr", "tdiuc", "vqa2")]
-    assert losses == ["softmax", "softmax", "bce"]

@@ -2,8 +2,8 @@ import numpy as np
 
 from tests import goldens
 from tests.models import layouts
-from universal_vqa.models.updn import UpDn, UpDnSettings
-from universal_vqa.training import losses
+from universal_vqa.models.updn import UpDn
+from universal_vqa.tasks import losses
 
 LAYERS = {
     "key": "v_att.v_proj.main.0",
@@ -18,8 +18,8 @@ LAYERS = {
 
 def translate(theirs):
     return {
-        "words.vectors": theirs["w_emb.emb.weight"],
-        **goldens.gru("question", theirs, "q_emb.rnn"),
+        "question.words.vectors": theirs["w_emb.emb.weight"],
+        **goldens.gru("question.rnn", theirs, "q_emb.rnn"),
         **layouts.weight_norms(theirs, LAYERS),
     }
 
@@ -27,9 +27,13 @@ def translate(theirs):
 def test_golden_logits_gradients_and_attention(open_golden):
     golden = open_golden("updn")
     sizes, (words, word_width) = golden.meta["sizes"], golden["param/w_emb.emb.weight"].shape
-    settings = UpDnSettings(word_width, sizes["question"], sizes["hidden"])
+    settings = {
+        "word_width": word_width,
+        "question_width": sizes["question"],
+        "width": sizes["hidden"],
+    }
     output = goldens.check_parity(
-        golden, lambda rngs: UpDn(golden.sizes(words), settings, rngs=rngs), translate, losses.bce
+        golden, lambda rngs: UpDn(golden.sizes(words), **settings, rngs=rngs), translate, losses.bce
     )
     attention = output.internals["region_attention"][:, 0]
     np.testing.assert_allclose(attention, golden["mid/attention"], **goldens.EXACT)

@@ -10,11 +10,12 @@ from PIL import Image
 from benchmarks.random_pictures import save_backbone
 from tests.helpers import train_command, uvqa
 from tests.reporting.records import FORMULA, MARKUP, MATHS
+from universal_vqa.checkpoints.files import latest_metadata
+from universal_vqa.checkpoints.manager import Checkpoints
+from universal_vqa.checkpoints.metadata import Progress
 from universal_vqa.config import as_json, load_config
 from universal_vqa.files import write_json
-from universal_vqa.training.answerer import Answerer
-from universal_vqa.training.checkpoints import Checkpoints, Progress, read_card, saved_steps
-from universal_vqa.training.weights import Blueprint, Weights
+from universal_vqa.layers.state import ModelDef, Weights
 
 
 @pytest.fixture(scope="session")
@@ -45,13 +46,14 @@ def untrained(awkward_run, tmp_path_factory):
     @functools.cache
     def make(model, levels=()):
         config = as_json(load_config(f"configs/benchmark.py:model={model},dataset=shop,narrow"))
-        card, rng = read_card(saved_steps(awkward_run, "best")[0]), np.random.default_rng(0)
+        metadata, rng = latest_metadata(awkward_run), np.random.default_rng(0)
         changes = {"model": model, "settings": config["network"], "levels": levels}
-        answerer = dataclasses.replace(Answerer.from_card(card), **changes)
-        blueprint, folder = Blueprint(answerer.create_model), tmp_path_factory.mktemp(model)
-        params = {k: rng.normal(0, 0.3, v.shape).astype("f4") for k, v in blueprint.params.items()}
-        stats = {name: np.ones(array.shape, array.dtype) for name, array in blueprint.stats.items()}
-        with Checkpoints(folder, card | answerer.as_card() | {"config": config}) as checkpoints:
+        spec = dataclasses.replace(metadata.spec, **changes)
+        metadata.model, metadata.config = spec, config
+        model_def, folder = ModelDef(spec.create_model), tmp_path_factory.mktemp(model)
+        params = {k: rng.normal(0, 0.3, v.shape).astype("f4") for k, v in model_def.params.items()}
+        stats = {name: np.ones(array.shape, array.dtype) for name, array in model_def.stats.items()}
+        with Checkpoints(folder, metadata) as checkpoints:
             checkpoints.save_best(jax.device_put(Weights(params, stats, {})), Progress(1))
         write_json(folder / "config.json", config)
         return folder

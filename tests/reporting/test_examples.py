@@ -17,9 +17,8 @@ from data_prep.scenes.drawing import COLOURS
 from tests.helpers import uvqa
 from tests.reporting.records import MARKUP, MATHS, at, cells
 from universal_vqa.data.feature_store import Regions
-from universal_vqa.layers.mode import Mode
+from universal_vqa.inference.evidence import Evidence, View, explain
 from universal_vqa.reporting.drawing import HEADER, draw_evidence
-from universal_vqa.reporting.evidence import Evidence, View, explain
 
 QUESTION = "What **y** is it?"
 HALVES = np.array([[0, 0, 0.5, 1], [0.5, 0, 1, 1]])
@@ -91,13 +90,13 @@ def test_saliency_equals_finite_differences(untrained):
     model = universal_vqa.load(untrained("rn", levels=(2,)))
     regions = model.stored_regions("0.png")
     weights = explain(model, regions, QUESTION).views[0].weights
-    batch = model.answerer.batch(model.encode([QUESTION]), regions, Mode())
-    network = model.blueprint.for_evaluation(model.weights)
+    batch = model.spec.batch(model.encode([QUESTION]), regions)
+    network = model.module
     size, step = batch.regions.size, 1e-3
     nudges = step * np.eye(size, dtype="f4").reshape(size, *batch.regions.shape[1:])
     many = jax.tree.map(lambda x: np.repeat(x, 2 * size, 0), batch)
     many = many._replace(regions=many.regions + np.concatenate([nudges, -nudges]))
-    logits = np.asarray(jax.jit(lambda batch: network(batch, Mode()).logits)(many))
+    logits = np.asarray(jax.jit(lambda batch: network(batch).logits)(many))
     up, down = (logits.max(1) - logits.mean(1)).reshape(2, 4, -1)
     lengths = np.linalg.norm(up - down, axis=1)
     np.testing.assert_allclose(weights, lengths / lengths.sum(), rtol=0.03)

@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.helpers import refusal
 from tests.reporting.records import FORMULA, MARKUP, MATHS, entry, record
-from universal_vqa.reporting.panel import MOST_RUNS
+from universal_vqa.serving.comparison import MOST_RUNS
 
 # The command, with any attempt to look up a name or to connect written down and stopped.
 WATCHED = """

@@ -218,13 +218,13 @@ def test_a_report_replaces_only_what_a_report_wrote(tmp_path):
     assert "is a file" in refusal("report", run, "--out", notes)
 
 
-def test_finding_runs(tmp_path, out, capsys):
+def test_finding_runs(tmp_path, out, caplog):
     run = record(tmp_path / "runs/a", entry(50))
     (tmp_path / "runs/loop").symlink_to(tmp_path / "runs")
     shutil.copytree(run, tmp_path / "runs/.trash")
     (other := tmp_path / "resnet").mkdir()
     (other / "config.json").write_text('{"depths": [1]}')
-    assert len(find_runs([tmp_path, other])) == 1 and "resnet" in capsys.readouterr().err
+    assert len(find_runs([tmp_path, other])) == 1 and "resnet" in caplog.text
     assert "resnet is not a run" in refusal("report", other, "--out", out)
     assert "typo is not a run" in refusal("report", run, tmp_path / "typo", "--out", out)
     assert "--examples" in refusal("report", run, "--out", out, "--examples=-1")

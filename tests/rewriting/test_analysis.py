@@ -8,9 +8,9 @@ from data_prep.prepare import prepare
 from tests.helpers import refusal, uvqa
 from universal_vqa.data.catalog import Protocol, open_dataset
 from universal_vqa.data.question import Question
+from universal_vqa.evaluation.results import Result, record_result
+from universal_vqa.evaluation.submission import write_predictions
 from universal_vqa.reporting.analysis.answers import is_sub_phrase
-from universal_vqa.training.run_folder import record_result
-from universal_vqa.training.submission import write_predictions
 
 ANIMALS = ["dog", "cat", "cow", "pig", "hen", "fox", "goat", "bear", "duck", "deer", "ox", "rat"]
 SYNTHETIC = [
@@ -99,7 +99,8 @@ def test_true_answers_within_a_runs_predictions(root, tmp_path):
 
     file = run / "predictions/human-train.json"
     predictions = {"0": "2", "12": "night", "13": "a red car", "15": "business"}
-    record_result(run, {"dataset": "human", "split": "train", "metric": "accuracy", "step": 1})
+    scored = {"dataset": "human", "split": "train", "features": "scene", "metric": "accuracy"}
+    record_result(run, Result(**scored, score=0, step=1, train_splits=[]))
     write_predictions(file, dataset, predictions)
     uvqa(*command)
     (rates,) = read(tmp_path / "sub_phrases.json").values()

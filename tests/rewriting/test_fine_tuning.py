@@ -5,8 +5,8 @@ import pytest
 
 from data_prep.captions.pipeline import load_pipeline
 from data_prep.captions.records import Pair
-from data_prep.captions.rewriting.lessons import PLACES, RELATIONS, THINGS, read_lessons
 from data_prep.captions.rewriting.options import Rewriting
+from data_prep.captions.rewriting.pairs import PLACES, RELATIONS, THINGS, read_text_pairs
 from data_prep.captions.rewriting.stream import rewritten
 from tests.helpers import refusal, uvqa
 from universal_vqa.config import load_config
@@ -23,7 +23,7 @@ def write(path, text):
 
 
 def lessons(path, text):
-    return [lesson[:2] for lesson in read_lessons(write(path, text))]
+    return [lesson[:2] for lesson in read_text_pairs(write(path, text))]
 
 
 def test_paraphrases_in_plain_columns_and_in_quoras(tmp_path):
@@ -41,7 +41,7 @@ def test_translations_are_taught_both_ways_and_held_out_together(tmp_path):
     assert lessons(tmp_path / "a.csv", "English;French;German\nWhere?;Où ?;") == expected
     opus = json.dumps({"translation": {"en": "Where?", "fr": "Où ?"}})
     assert lessons(tmp_path / "b.jsonl", opus) == expected
-    assert len({lesson.group for lesson in read_lessons(tmp_path / "a.csv")}) == 1
+    assert len({lesson.group for lesson in read_text_pairs(tmp_path / "a.csv")}) == 1
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_translations_are_taught_both_ways_and_held_out_together(tmp_path):
 )
 def test_a_bad_file_is_refused_with_its_cause(name, text, cause, tmp_path):
     with pytest.raises(UserError, match=cause):
-        read_lessons(write(tmp_path / name, text))
+        read_text_pairs(write(tmp_path / name, text))
 
 
 def test_pairs_must_be_given(tmp_path):
@@ -68,7 +68,7 @@ def test_pairs_must_be_given(tmp_path):
 def test_long_pairs_are_left_out_whole(tmp_path, capsys):
     file = write(tmp_path / "a.csv", f"source,target\nWhy?,How come?\nWho?,{'very ' * 60}long?")
     task = create_task(load_config(DEMO, [f"--config.pairs={file}", "--config.holdout=0"]))
-    assert [lesson.target for lesson in task.lessons] == ["How come?"]
+    assert [pair.target for pair in task.pairs] == ["How come?"]
     assert task.sentences.target.shape == (1, 4)
     assert "1 sentences are longer" in capsys.readouterr().out
 
@@ -98,5 +98,5 @@ def test_a_run_learns_a_rewrite_and_then_serves_as_a_checkpoint(pipeline, tmp_pa
     ]
 
     further = create_task(load_config(DEMO, [*values, f"--config.checkpoint={run}"]))
-    assert further.pretrained({}, {}).keys() >= {"words", "decoder.norm.scale"}
+    assert further.pretrained({}).keys() >= {"words", "decoder.norm.scale"}
     assert "does not answer questions" in refusal("eval", run)

@@ -91,7 +91,7 @@ def scripts(monkeypatch):
         "out": Script({"couch": "canapé"}),
         "back": Script({"canapé": "sofa"}),
     }
-    monkeypatch.setattr(methods, "open_writer", scripts.__getitem__)
+    monkeypatch.setattr(methods, "open_generator", scripts.__getitem__)
     return scripts
 
 
@@ -99,7 +99,7 @@ def pair(image, question, answer="yes", method="template"):
     return Pair(str(image), question, answer, "yes/no", method, "A caption.", ("dog",), "val")
 
 
-def test_good_rewrites_follow_their_image_and_the_rest_are_counted(scripts, nlp, capsys):
+def test_good_rewrites_follow_their_image_and_the_rest_are_counted(scripts, nlp, caplog):
     pairs = [
         pair(1, "Is there a couch?"),
         pair(1, "Is there a cat?", "no"),
@@ -117,7 +117,7 @@ def test_good_rewrites_follow_their_image_and_the_rest_are_counted(scripts, nlp,
     ]
     assert scripts["out"].prompts[0] == "translate English to French: Is there a couch?"
     assert scripts["back"].prompts[0] == "translate French to English: Is there a canapé?"
-    assert capsys.readouterr().err.splitlines() == [
+    assert caplog.messages == [
         "paraphrase: kept 2 of 3 (67%); dropped: other words 1",
         "back_translation through French: kept 1 of 3 (33%); dropped: copy 1, asked already 1",
     ]

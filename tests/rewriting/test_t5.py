@@ -9,11 +9,10 @@ from flax import nnx
 from tokenizers import Tokenizer, models
 
 from universal_vqa.errors import UserError
-from universal_vqa.layers.mode import Mode
+from universal_vqa.inference.generator import open_model
 from universal_vqa.text.t5 import END, PADDING, distance_bucket
-from universal_vqa.text.t5_checkpoint import read_checkpoint
-from universal_vqa.text.t5_decoding import Writer, generate, padded
-from universal_vqa.training.rewriting import open_model
+from universal_vqa.text.t5_checkpoint import read_t5
+from universal_vqa.text.t5_decoding import Generator, generate, padded
 
 PIECES = ["<pad>", "</s>", "<unk>", "?", "▁is", "▁the", "▁cat", "▁dog", "▁red", "▁on", "▁bed", "▁"]
 CONFIG = {
@@ -69,7 +68,7 @@ def test_t5_matches_its_golden(name, reference):
 
     @nnx.jit
     def first_step(model):
-        return model.encode(source, Mode())[:, 0], model(source, source[:, :1], Mode())[:, 0]
+        return model.encode(source)[:, 0], model(source, source[:, :1])[:, 0]
 
     wanted = golden["greedy_ids"][:, 1:]
     limits, noise = np.full(len(ids), wanted.shape[1]), np.zeros((*wanted.shape, 1), "f4")
@@ -99,7 +98,7 @@ def test_cached_decoding_agrees_with_a_whole_pass_whatever_the_padding(tiny):
     limits = np.array([0, 2, *[7] * 14])
     written = np.asarray(generate(*nnx.split(model), padded(sentences, 16, 11), limits, noise))
 
-    logits = nnx.jit(lambda model: model(padded(sentences, 16, 6), written, Mode()))(model)
+    logits = nnx.jit(lambda model: model(padded(sentences, 16, 6), written))(model)
     ranked = np.argsort(-np.asarray(logits), 2)
     scores = np.take_along_axis(np.asarray(logits), ranked, 2) + noise
     chosen = np.take_along_axis(ranked, scores.argmax(2, keepdims=True), 2)[..., 0]
@@ -110,7 +109,7 @@ def test_cached_decoding_agrees_with_a_whole_pass_whatever_the_padding(tiny):
 
 
 def test_a_sample_follows_from_its_prompt_and_the_seed(tiny):
-    write = Writer(*tiny, batch_size=4)
+    write = Generator(*tiny, batch_size=4)
     prompts = [f"is the {a} on the {b}?" for a in ("cat", "dog", "red cat") for b in ("bed", "dog")]
     texts = write(prompts, temperature=5, seed=1)
     assert len(set(texts)) > 2
@@ -128,7 +127,7 @@ def test_a_checkpoint_as_newer_libraries_save_it(tmp_path):
         own = {name: array for name, array in arrays.items() if shards[name] == shard}
         safetensors.numpy.save_file(own, tmp_path / shard)
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
-    settings, read, _ = read_checkpoint(str(tmp_path))
+    settings, read, _ = read_t5(str(tmp_path))
     assert not settings.tied and not settings.scaled
     np.testing.assert_array_equal(read["output.kernel"], arrays["lm_head.weight"].T.astype("f4"))
 
@@ -148,4 +147,4 @@ def test_a_wrong_checkpoint_is_refused_with_its_cause(changes, removed, cause, t
     if removed:
         (tmp_path / removed).unlink()
     with pytest.raises(UserError, match=cause):
-        read_checkpoint(str(tmp_path))
+        read_t5(str(tmp_path))

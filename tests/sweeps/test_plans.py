@@ -10,7 +10,7 @@ from tests.helpers import refusal, uvqa
 from universal_vqa.config import load_config
 from universal_vqa.data.catalog import open_dataset
 from universal_vqa.data.feature_store import Extractor, writing_store
-from universal_vqa.data.origins import Origins
+from universal_vqa.data.provenance import Provenance
 from universal_vqa.data.table import ColumnBuilder
 from universal_vqa.sweeps import tables
 
@@ -91,13 +91,15 @@ def test_the_second_papers_tables(prepared, listed, monkeypatch):
     for name in ("vqa2", "vqacp2", "tdiuc"):
         prepared(name, "coco")
     prepared("gqa", "genome", "pyramid", grids=(1, 3, 5, 7, 9))
-    every = ("gqa", "vqa2", "vqacp2")
 
     configs, *_ = listed("zero_shot", "--config.samples=500")
     assert [(c.model, c.features, c.benchmarks, c.samples) for c in configs if not c.init_from] == [
-        ("updn", "pyramid", every, 500),
-        ("updn", "bottom_up", every[1:], 500),
-        ("encoder", "pyramid", every, 500),
+        ("updn", "pyramid", ("gqa", "vqa2"), 500),
+        ("updn", "bottom_up", ("vqa2",), 500),
+        ("updn", "bottom_up", ("vqacp2",), 500),
+        ("updn", "pyramid", ("vqacp2",), 500),
+        ("encoder", "pyramid", ("gqa", "vqa2"), 500),
+        ("encoder", "pyramid", ("vqacp2",), 500),
     ]
     assert [(c.dataset, c.init_from) for c in configs if c.init_from] == [
         (name, f"out/runs/{model}-captions-pyramid-seed0")
@@ -106,7 +108,10 @@ def test_the_second_papers_tables(prepared, listed, monkeypatch):
     ]
 
     def column(table, key):
-        return [config[key] for config in listed(table, "--models=encoder")[0]]
+        return [
+            config[key]
+            for config in listed(table, "--models=encoder", "--datasets=captions,gqa,vqa2")[0]
+        ]
 
     assert column("levels", "levels") == [(1, 3, 5, 7, 9)[:n] for n in (1, 2, 3, 4, 5)]
     assert column("samples", "samples") == [1_000, 10_000, 0]
@@ -115,7 +120,9 @@ def test_the_second_papers_tables(prepared, listed, monkeypatch):
     assert used == {"swa": 6, "mlm": 4, "mqa": 3, "itm": 2}
 
     (methods := ColumnBuilder()).add(["template", "back_translation", "qasrl"])
-    monkeypatch.setattr(tables, "load_origins", lambda *_: Origins(methods.build(), None, None))
+    monkeypatch.setattr(
+        tables, "load_provenance", lambda *_: Provenance(methods.build(), None, None)
+    )
     expected = [("template",), ("template", "back_translation"), ("qasrl",), ()]
     assert column("sources", "sources") == expected
 

@@ -14,9 +14,10 @@ import orbax.checkpoint as ocp
 import pytest
 
 from tests.helpers import refusal, saved_arrays, start, uvqa
-from universal_vqa.files import read_json, write_checksums
-from universal_vqa.training import checkpoints, interruption
-from universal_vqa.training.checkpoints import saved_steps
+from universal_vqa.checkpoints import files
+from universal_vqa.checkpoints.files import saved_steps, write_checksums
+from universal_vqa.files import read_json
+from universal_vqa.training import preemption
 from universal_vqa.training.monitor import Monitor
 
 # The host has a say in this run: it halves the rate on a plateau, and stops when out of patience.
@@ -34,7 +35,7 @@ def steered(command):
 def whole(steered, tmp_path_factory):
     uvqa(*steered(workdir := tmp_path_factory.mktemp("whole")))
     progress, optimizer = last_state(workdir)
-    assert progress["epochs_since_best"] == 5 and optimizer["1:rate_scale"] < 1
+    assert progress["epochs_since_best"] == 5 and optimizer["counters:rate_scale"] < 1
     return workdir
 
 
@@ -146,22 +147,22 @@ def interrupt_while_the_first_save_is_held_up(patch, workdir):
         assert second_step.wait(timeout=120)
         write_checksums(folder)
 
-    def log_and_interrupt(monitor, gauges):
-        log(monitor, gauges)
-        if gauges.step == 2:
+    def log_and_interrupt(monitor, counters):
+        log(monitor, counters)
+        if counters.step == 2:
             assert not saved_steps(workdir, "last")
             second_step.set()
             signal.raise_signal(signal.SIGINT)
 
-    patch.setattr(checkpoints, "write_checksums", checksum_later)
+    patch.setattr(files, "write_checksums", checksum_later)
     patch.setattr(Monitor, "log", log_and_interrupt)
 
 
 def test_the_timer_counts_minutes_from_the_last_save(monkeypatch):
     clock = types.SimpleNamespace(monotonic=lambda: now)
-    monkeypatch.setattr(interruption, "time", clock)
+    monkeypatch.setattr(preemption, "time", clock)
     now, saves = 0, []
-    timer = interruption.Interruptions(save_minutes=5)
+    timer = preemption.Preemption(save_minutes=5)
     for now in range(0, 1000, 70):
         if timer.poll(in_step=False).save:
             saves.append(now)

@@ -9,12 +9,12 @@ import pytest
 
 from data_prep.scenes.generate import generate
 from tests.helpers import refusal, saved_arrays, train_command, uvqa
+from universal_vqa.checkpoints.files import saved_steps
+from universal_vqa.checkpoints.restore import restore
 from universal_vqa.config import load_config
 from universal_vqa.files import read_json
-from universal_vqa.training.checkpoints import saved_steps
 from universal_vqa.training.loop import Loop
 from universal_vqa.training.train import create_task
-from universal_vqa.training.trained import restore
 
 
 def predictions(workdir):
@@ -75,15 +75,16 @@ def test_a_damaged_newest_checkpoint_falls_back(run, unbroken, command, capsys):
     uvqa(*command(run))
     assert f"{newest} is damaged" in capsys.readouterr().err
     np.testing.assert_equal(saved_arrays(run), saved_arrays(unbroken))
+    assert (run / f"checkpoints/damaged/last-{newest.name}-1/weights").is_dir()
 
 
 @pytest.mark.parametrize("item", ["card", "weights"])
 @pytest.mark.parametrize("damage", [flip_a_bit, shutil.rmtree])
-def test_damaged_weights_are_never_used(run, item, damage, capsys):
+def test_damaged_weights_are_never_used(run, item, damage, caplog):
     newest, earlier = saved_steps(run, "last")
     damage(newest / item)
-    assert restore(run, "last").step == int(earlier.name)
-    assert f"{newest} is damaged" in capsys.readouterr().err
+    assert restore(run, which="last").step == int(earlier.name)
+    assert f"{newest} is damaged" in caplog.text
     damage(earlier / item)
     assert "No checkpoint in" in refusal("eval", run, "--checkpoint=last")
     assert saved_steps(run, "last") == [newest, earlier]
@@ -118,11 +119,12 @@ def test_a_folder_that_is_not_a_run_is_left_alone(command, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["config.json"]
 
 
-def test_long_questions_are_cut_and_counted(tiny_data, tiny_source, capsys):
+def test_long_questions_are_cut_and_counted(tiny_data, tiny_source, caplog):
+    caplog.set_level("INFO")
     tiny_task(tiny_data, max_tokens=9, holdout=0)
     asked = read_json(tiny_source / "questions" / "CLEVR_train_questions.json")["questions"]
     count = sum(len(question["question"].split()) > 9 for question in asked)
-    assert f"\n{count} questions are cut to 9 tokens." in capsys.readouterr().out
+    assert f"{count} questions are cut to 9 tokens." in caplog.messages
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_before_it_is_saved(command, tmp_path):
@@ -161,7 +163,7 @@ def tiny_task(root, **values):
 
 def test_held_out_images_are_never_trained_on(tiny_data):
     task = tiny_task(tiny_data)
-    (part,) = task.parts
+    (part,) = task.data.parts
     images = part.table.images.codes
     assert len(task.held_out) == (~part.chosen).sum() > 0
     assert not set(images[part.chosen]) & set(images[~part.chosen])
@@ -170,8 +172,8 @@ def test_held_out_images_are_never_trained_on(tiny_data):
 def test_word_vectors_start_the_table(tiny_data, tmp_path):
     (tmp_path / "glove.txt").write_text("cube" + " 0.5" * 32)
     task = tiny_task(tiny_data, word_vectors=tmp_path / "glove.txt")
-    table = np.asarray(Loop(task).fresh_state().weights.params["words.vectors"])
-    assert table[task.answerer.vocabulary.word_ids["cube"]].tolist() == [0.5] * 32
+    table = np.asarray(Loop(task).fresh_state().weights.params["question.words.vectors"])
+    assert table[task.spec.vocabulary.word_ids["cube"]].tolist() == [0.5] * 32
     assert table.sum() == 16
 
 

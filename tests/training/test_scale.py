@@ -1,6 +1,5 @@
 """The same command gives the same run, however it is spread over devices and processes."""
 
-import dataclasses
 import json
 import os
 import shutil
@@ -15,10 +14,10 @@ import numpy as np
 import pytest
 
 from tests.helpers import refusal, saved_arrays, train_command, uvqa
+from universal_vqa.checkpoints.files import saved_steps
 from universal_vqa.files import read_json, write_json
-from universal_vqa.models import MODELS
-from universal_vqa.training.checkpoints import saved_steps
-from universal_vqa.training.mesh import Mesh
+from universal_vqa.models import MODELS, default_settings
+from universal_vqa.parallel.mesh import Mesh
 
 # Plain momentum, unclipped: Adamax would hide a gradient of the wrong scale, and turn the rounding
 # of a zero gradient into a step.
@@ -48,12 +47,12 @@ class Layout(NamedTuple):
 
 def training(data, workdir, model, **more):
     """With every dropout on. RAMEN also validates, and the Encoder has the zero-shot task."""
-    names = [field.name for field in dataclasses.fields(MODELS[model].Settings)]
+    names = default_settings(model)
     values = BRIEF | {f"network.{name}": 0.2 for name in names if "dropout" in name}
     values |= {f"network.{name}": SHALLOW[name] for name in names if name in SHALLOW}
     values |= {"ramen": {"epochs": 2, "holdout": 0.2}, "encoder": {"epochs": 2}}.get(model, {})
     arguments = train_command(data, workdir, model, **values | more)
-    if model == "encoder":  # its three other exercises draw their chances on the host
+    if model == "encoder":  # its three other objectives draw their chances on the host
         arguments[1] = "--config=configs/zero_shot.py:dataset=captions,narrow"
         arguments += ["--config.tasks=mlm,mqa,itm,swa", "--config.questions_per_image=8"]
     return {"arguments": arguments}

@@ -37,13 +37,13 @@ def run(arguments, terminated=False):
     """
     read, status, printed = [], 0, io.StringIO()
 
-    def terminate(_, step, tallies):
-        if terminated and step and not tallies and jax.process_index() == jax.process_count() - 1:
+    def terminate(_, step, metrics):
+        if terminated and step and not metrics and jax.process_index() == jax.process_count() - 1:
             os.kill(os.getpid(), signal.SIGTERM)
 
     with (
         spying(FeatureStore, "read_into", lambda _, out, places, rows: read.extend(rows.tolist())),
-        spying(Monitor, "begin_epoch", terminate),
+        spying(Monitor, "restart", terminate),
         contextlib.redirect_stdout(printed),
     ):
         try:

@@ -13,7 +13,7 @@ import universal_vqa
 from benchmarks.random_pictures import save_backbone
 from tests.helpers import refusal, train_command, uvqa
 from universal_vqa.errors import UserError
-from universal_vqa.extraction import Runner
+from universal_vqa.inference.extraction import Runner
 
 COLOURS = {"red": (200, 30, 30), "green": (30, 160, 40), "blue": (30, 50, 210)}
 TOP, BOTTOM = "What colour is the top?", "Which colour does the bottom have?"

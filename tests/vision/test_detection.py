@@ -9,9 +9,9 @@ import universal_vqa
 from data_prep.scenes.generate import generate
 from tests.helpers import refusal, train_command, uvqa
 from universal_vqa.config import load_config
-from universal_vqa.training.detection import Annotated, Annotations
+from universal_vqa.training.loop import input_pipeline
 from universal_vqa.training.train import create_task
-from universal_vqa.vision.detection_metrics import Labels
+from universal_vqa.vision.detection_metrics import Annotated, Annotations, Labels
 
 CONFIG = "configs/detector_clevr.py:narrow"
 TINY = {
@@ -85,7 +85,7 @@ def test_the_chain_from_pictures_through_the_detector_to_answers(detector, root,
 
 def test_boxes_are_flipped_with_their_pictures(root, backbone):
     task = create_task(load_config(CONFIG, overrides(backbone, batch_size=28, holdout=0)), root)
-    epochs = [task.batch(step, slice(28)) for step in (0, 1)]
+    epochs = [input_pipeline(task)[step].batch for step in (0, 1)]
     first, second = (
         {classes.tobytes(): (pixels, boxes[classes >= 0]) for pixels, boxes, classes in rows}
         for rows in (zip(batch.pixels, *batch.objects, strict=True) for batch in epochs)
@@ -108,9 +108,9 @@ def test_cogent_never_meets_condition_b(detector, root, backbone, tmp_path):
             )
         shutil.rmtree(folder / "images" / ({"train", "val"} - {split}).pop())
     uvqa("prepare", "cogent", "--source", tmp_path, "--splits=trainA,valB", "--data_dir", root)
-    card = create_task(load_config(CONFIG, overrides(backbone, "cogent")), root).card
-    assert card["train_splits"] == ["generated/trainA"]
-    cubes = {name.split()[1] for name in card["classes_seen"] if name.endswith("cube")}
+    metadata = create_task(load_config(CONFIG, overrides(backbone, "cogent")), root).metadata
+    assert metadata.train_splits == ["generated/trainA"]
+    cubes = {name.split()[1] for name in metadata.spec.classes_seen if name.endswith("cube")}
     assert cubes and cubes <= {"gray", "blue", "brown", "yellow"}
     leaky = ["extract", "cogent", "--features=detector", "--from", detector, "--data_dir", root]
     assert "keeps for condition B" in refusal(*leaky)

@@ -4,8 +4,9 @@ import pytest
 from flax import nnx
 
 from universal_vqa.config import load_config
-from universal_vqa.training.weights import Blueprint
-from universal_vqa.vision.boxes import moved_by, offsets_between, overlaps, suppress
+from universal_vqa.layers.spatial import iou
+from universal_vqa.layers.state import ModelDef
+from universal_vqa.vision.boxes import moved_by, nms, offsets_between
 from universal_vqa.vision.detection_metrics import Labels, Outcome, mean_average_precision, recall
 from universal_vqa.vision.detector import DetectorSettings, FasterRcnn
 from universal_vqa.vision.detector_loss import Objects, sample_anchors, sample_proposals
@@ -18,7 +19,7 @@ def squares(*lefts, side=10):
 
 
 def test_overlaps_and_offsets_by_hand():
-    np.testing.assert_allclose(overlaps(squares(0), squares(0, 5, 20)), [[1, 1 / 3, 0]])
+    np.testing.assert_allclose(iou(squares(0), squares(0, 5, 20)), [[1, 1 / 3, 0]])
     target = np.float32([[0, 0, 20, 5]])
     offsets = jax.jit(offsets_between)(squares(0), target)
     np.testing.assert_allclose(offsets, [[0.5, -0.25, np.log(2), -np.log(2)]], rtol=1e-6)
@@ -27,7 +28,7 @@ def test_overlaps_and_offsets_by_hand():
 
 def test_a_suppressed_box_suppresses_no_other():
     boxes, scores = squares(6, 3, 0, 30), np.float32([0.7, 0.8, 0.9, 0.1])
-    kept, survived = jax.jit(suppress, static_argnums=3)(boxes, scores, 0.5, 4)
+    kept, survived = jax.jit(nms, static_argnums=3)(boxes, scores, 0.5, 4)
     assert (kept[:3].tolist(), survived.tolist()) == ([2, 0, 3], [True, True, True, False])
 
 
@@ -82,6 +83,6 @@ def test_the_papers_detector_gives_15_regions_of_2048_values():
     pixels = np.zeros((1, 600, 900, 3), np.uint8)
     features, boxes = jax.eval_shape(lambda: create(nnx.Rngs(0)).regions(pixels, np.float32))
     assert (features.shape, boxes.shape) == ((1, 15, 2048), (1, 15, 4))
-    trained = {path for path in Blueprint(create).params if path.startswith("resnet.")}
+    trained = {path for path in ModelDef(create).params if path.startswith("resnet.")}
     assert {path.split(".")[2] for path in trained} == {"1", "2", "3"}
     assert all(path.endswith(".kernel") for path in trained)

@@ -10,7 +10,7 @@ from data_prep.features import pixels
 from tests.helpers import finish, refusal, start, uvqa
 from universal_vqa.data.catalog import open_dataset
 from universal_vqa.data.feature_store import FeatureStore, Regions, StoreWriter
-from universal_vqa.extraction import Extraction
+from universal_vqa.inference.extraction import Extraction
 
 PICTURES = 34
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from universal_vqa.extraction import Extraction
+from universal_vqa.inference.extraction import Extraction
 from universal_vqa.vision.pyramid import PyramidSettings, pyramid_boxes
 
 GRIDS, SIZE = (1, 3, 5), 32
@@ -58,7 +58,7 @@ def test_each_patch_goes_through_the_network_alone(pyramid, backbone):
 def test_a_pooled_region_is_the_mean_of_the_maps_under_its_box(backbone):
     pooled = Extraction.of_pyramid("pooled_pyramid", str(backbone), PyramidSettings(GRIDS, 56))
     image = noise(56, 56)
-    resnet = pooled.blueprint.build(pooled.arrays, {}).resnet
+    resnet = pooled.model_def.build(pooled.arrays, {}).resnet
     maps = np.asarray(jax.jit(lambda x: resnet(x, np.float32))(np.asarray(image)[None]))[0]
     fine = maps.repeat(12, 0).repeat(12, 1)  # on which every edge is a whole number
     corners = np.rint(pyramid_boxes(GRIDS) * len(fine)).astype(int)

@@ -7,18 +7,18 @@ import pytest
 
 from benchmarks.random_pictures import save_backbone
 from universal_vqa.errors import UserError
-from universal_vqa.training.weights import Blueprint
+from universal_vqa.layers.state import ModelDef
 from universal_vqa.vision.backbone import RESNET_50, read_backbone
 from universal_vqa.vision.resnet import ResNet, ResNetSettings, convolve
 
 
 def test_resnet_50_matches_its_golden(reference):
     golden, backbone = np.load(reference / "goldens/resnet50.npz"), read_backbone(RESNET_50)
-    blueprint = Blueprint(lambda _: ResNet(backbone.settings))
+    model_def = ModelDef(lambda _: ResNet(backbone.settings))
 
     @jax.jit
     def stages(arrays, images):
-        resnet = blueprint.build(arrays, {})
+        resnet = model_def.build(arrays)
         maps = [resnet(images, jnp.float32, stages=0)]
         for stage in range(4):
             maps.append(resnet.through(maps[-1], slice(stage, stage + 1)))
@@ -34,7 +34,7 @@ def test_resnet_50_matches_its_golden(reference):
 
 @pytest.mark.parametrize(("depth", "published"), [(6, 25_557_032), (23, 44_549_160)])
 def test_resnet_50_and_101_have_the_published_sizes(depth, published):
-    arrays = Blueprint(lambda _: ResNet(ResNetSettings(depths=(3, 4, depth, 3)))).stats
+    arrays = ModelDef(lambda _: ResNet(ResNetSettings(depths=(3, 4, depth, 3)))).stats
     assert sum(array.size for array in arrays.values()) + 2049 * 1000 == published
 
 

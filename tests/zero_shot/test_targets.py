@@ -3,18 +3,22 @@
 import numpy as np
 import pytest
 
-from universal_vqa.data import order
-from universal_vqa.data.vocabulary import RESERVED_WORDS, Vocabulary
-from universal_vqa.models.encoder import MASK
-from universal_vqa.training import exercises
-from universal_vqa.training.sub_phrases import (
+from universal_vqa.data.sampler import StepRandom
+from universal_vqa.data.sub_phrases import (
     MAX_TARGETS,
     choose_answers,
     sub_phrases,
     tabulate_targets,
 )
+from universal_vqa.data.vocabulary import RESERVED_WORDS, Vocabulary
+from universal_vqa.models.encoder import MASK
+from universal_vqa.tasks import pretraining
 
 WORDS = [*RESERVED_WORDS, *"abcdefghijklmnopqrst"]
+
+
+def chance(examples):
+    return StepRandom(np.random.default_rng(0), examples, slice(None))
 
 
 def rows(texts, width):
@@ -51,7 +55,7 @@ def test_a_very_long_answer_has_few_parts():
 
 def test_mlm_hides_fifteen_percent_and_never_nothing_or_padding():
     captions = rows(["a", " ".join("abcdefg"), " ".join(WORDS[2:])] * 200, 24)
-    cloze = exercises.masked_captions(captions, np.random.default_rng(0))
+    cloze = pretraining.masked_captions(captions, chance(600))
     masked = cloze.tokens == MASK
     assert masked.sum(1).tolist() == cloze.used.sum(1).tolist() == [1, 1, 3] * 200
     assert masked[2::3].any(0).tolist() == [True] * 20 + [False] * 4
@@ -62,7 +66,7 @@ def test_mlm_hides_fifteen_percent_and_never_nothing_or_padding():
 
 
 def test_mqa_puts_a_mask_for_each_answer_token_after_the_question():
-    cloze = exercises.masked_answers(rows(["a b c", "a"], 3), rows(["d", "e f"], 2))
+    cloze = pretraining.masked_answers(rows(["a b c", "a"], 3), rows(["d", "e f"], 2))
     assert cloze.tokens.tolist() == [[2, 3, 4, MASK, 0], [2, MASK, MASK, 0, 0]]
     assert cloze.lengths.tolist() == [4, 3]
     assert cloze.hidden[cloze.used].tolist() == [5, 6, 7]
@@ -70,16 +74,8 @@ def test_mqa_puts_a_mask_for_each_answer_token_after_the_question():
 
 def test_itm_draws_half_of_its_captions_from_images_with_other_objects():
     objects, own = np.arange(4000) % 3, np.arange(4000)
-    shown = exercises.pair_with_others(own, objects, np.random.default_rng(0))
+    shown = pretraining.pair_with_others(own, objects, chance(4000))
     negative = shown != own
     assert 0.47 < negative.mean() < 0.53
     assert (objects[shown[negative]] != objects[negative]).all()
-    assert (exercises.pair_with_others(own, 0 * objects, np.random.default_rng(0)) == own).all()
-
-
-def test_each_epoch_draws_an_images_questions_afresh():
-    images = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [30, 2, 30]))
-    draw = order.some_of_each(images, 4)
-    first, second = (draw(np.random.default_rng(seed)) for seed in (0, 1))
-    assert np.bincount(images[first]).tolist() == np.bincount(images[second]).tolist() == [4, 2, 4]
-    assert len(set(first)) == 10 and set(first) != set(second)
+    assert (pretraining.pair_with_others(own, 0 * objects, chance(4000)) == own).all()

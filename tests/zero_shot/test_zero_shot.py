@@ -8,20 +8,21 @@ import pytest
 import universal_vqa
 from tests.helpers import refusal, saved_arrays, uvqa
 from tests.zero_shot.world import COLOURS, IMAGES, SCORED
+from universal_vqa.checkpoints.restore import restore
 from universal_vqa.config import load_config
+from universal_vqa.data.sampler import StepRandom
 from universal_vqa.errors import UserError
-from universal_vqa.training import controls
-from universal_vqa.training.answerer import Answerer
-from universal_vqa.training.step import compile_step, read_feed, start_state
+from universal_vqa.evaluation import baselines
+from universal_vqa.training.loop import input_pipeline
+from universal_vqa.training.step import compile_step, initial_state
 from universal_vqa.training.train import create_task
-from universal_vqa.training.trained import restore
-from universal_vqa.training.weights import Blueprint
 
 TINY = {
     "network.width": 16,
     "network.heads": 2,
     "network.layers": 2,
     "tasks": "mlm,mqa,itm,swa",
+    "benchmarks": "gqa,vqa2",
     "batch_size": 16,
     "epochs": 12,
     "optimizer.rate": 1e-2,
@@ -45,7 +46,7 @@ def results_of(run):
 
 
 def trained_images(task):
-    return {int(image) for image in task.card["zero_shot"]["images"]["coco"]}
+    return {int(image) for image in task.metadata.zero_shot.images["coco"]}
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +71,7 @@ def test_it_answers_human_questions_by_looking(run):
 
 def test_a_run_cuts_new_questions_into_its_own_pieces(run):
     model = universal_vqa.load(run)
-    assert model.answerer.vocabulary.tokenizer.split("Thing42?") == ["thing", "##4", "##2", "?"]
+    assert model.spec.vocabulary.tokenizer.split("Thing42?") == ["thing", "##4", "##2", "?"]
     assert model.answer(model.stored_regions(78), "What color is it?")[0].answer == "red"
 
 
@@ -78,15 +79,20 @@ def test_nothing_human_and_no_caption_of_a_scored_image_is_learned(captioned):
     task = task_of(captioned)
     scored = {image for images in SCORED.values() for image in images}
     assert trained_images(task) == set(IMAGES[:-4]) - scored
-    assert task.card["zero_shot"]["left_out"] == {"captions/val": 0, "gqa/val": 7, "vqa2/val": 10}
-    known = {*task.answerer.vocabulary.words, *task.answerer.vocabulary.answers}
+    assert task.metadata.zero_shot.left_out == {"captions/val": 0, "gqa/val": 7, "vqa2/val": 10}
+    known = {*task.spec.vocabulary.words, *task.spec.vocabulary.answers}
     assert not known & {"humanword", "humananswer", *(f"thing{image}" for image in scored)}
-    assert {part.dataset.name for part in task.held_parts} == {"captions"}
+    assert {part.dataset.name for part in task.data.held_out} == {"captions"}
+
+
+def test_what_else_is_prepared_changes_nothing(captioned):
+    task = task_of(captioned, benchmarks="")
+    assert trained_images(task) == set(IMAGES[:-4]) - set(SCORED["captions"])
 
 
 def test_keeping_captions_is_a_choice_that_the_run_records(captioned):
     task = task_of(captioned, keep_captions_of="vqa2")
-    assert task.card["zero_shot"]["kept"] == ["vqa2"]
+    assert task.metadata.zero_shot.kept == ["vqa2"]
     assert set(SCORED["vqa2"][:10]) <= trained_images(task)
     assert not set(SCORED["gqa"]) & trained_images(task)
 
@@ -115,21 +121,24 @@ def test_refusals(captioned, values, message):
 
 def test_sources_samples_and_levels_narrow_what_is_learned(captioned):
     task = task_of(captioned, sources="template,rule", samples=40, levels=1, holdout=0)
-    assert len(task.supply.examples) == 40
-    assert sorted(task.answerer.vocabulary.answers) == sorted(COLOURS)
-    regions = task.supply.examples.regions(np.arange(2))
-    assert task.answerer.visible(regions).boxes.tolist() == [[[0, 0, 1, 1]]] * 2
+    assert len(task.examples) == 40
+    assert sorted(task.spec.vocabulary.answers) == sorted(COLOURS)
+    regions = task.examples.regions(np.arange(2))
+    assert task.spec.visible(regions).boxes.tolist() == [[[0, 0, 1, 1]]] * 2
 
 
 def test_levels_override_the_finest_grid(captioned):
-    assert task_of(captioned, finest_grid=2).answerer.levels == (1,)
-    assert task_of(captioned, finest_grid=2, levels=3).answerer.levels == (3,)
+    assert task_of(captioned, finest_grid=2).spec.levels == (1,)
+    assert task_of(captioned, finest_grid=2, levels=3).spec.levels == (3,)
 
 
 def test_a_process_takes_its_rows_of_the_one_batch(captioned):
     task = task_of(captioned)
-    whole, half = task.batch(3, slice(0, 16)), task.batch(3, slice(8, 16))
-    assert half.exercises.keys() == {"mlm", "mqa", "itm"}
+    whole, half = (
+        task.collate(np.arange(16)[rows], StepRandom(np.random.default_rng(3), 16, rows))
+        for rows in (slice(16), slice(8, 16))
+    )
+    assert half.objectives.keys() == {"mlm", "mqa", "itm"}
     jax.tree.map(lambda a, b: np.testing.assert_array_equal(a[8:], b), whole, half)
 
 
@@ -138,12 +147,13 @@ def test_accumulating_gives_the_step_of_the_whole_batch_with_weighted_tasks(capt
     for pieces in (1, 4):
         values = {"runtime.microbatches": pieces, "task_weights.itm": 3, "network.dropout": 0.1}
         task = task_of(captioned, tasks="itm,swa", **values, **{"optimizer.name": "sgd"})
-        blueprint = Blueprint(task.create_model)
         rng = np.random.default_rng(0)
-        params = {k: np.float32(rng.normal(0, 0.3, x.shape)) for k, x in blueprint.params.items()}
-        state = jax.tree.map(np.array, start_state(task, params, {}))
-        state = compile_step(task, blueprint)(state, task.constants, read_feed(task, slice(16), 0))
-        steps.append((state.moments, {k: t.compute() for k, t in state.gauges.tallies.items()}))
+        params = {
+            k: np.float32(rng.normal(0, 0.3, x.shape)) for k, x in task.model_def.params.items()
+        }
+        state = jax.tree.map(np.array, initial_state(task, params, {}))
+        state = compile_step(task)(state, task.constants, input_pipeline(task)[0])
+        steps.append((state.opt_state, {k: t.compute() for k, t in state.counters.metrics.items()}))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), *steps)
     assert steps[0][1]["loss"] > 3 * steps[0][1]["itm"] > 0
 
@@ -153,13 +163,13 @@ def test_fine_tuning_keeps_the_encoder_and_chooses_a_head(run, captioned, new_he
     values = {"init_from": run, "new_head": new_head, "dataset": "gqa", "train_splits": "val"}
     overrides = [f"--config.{key}={value}" for key, value in values.items()]
     task = create_task(load_config("configs/finetune.py:narrow", overrides), captioned)
-    fresh = {k: np.zeros(x.shape, "f") for k, x in Blueprint(task.create_model).params.items()}
-    start, before = task.pretrained(fresh, {}), saved_arrays(run, "best")
+    fresh = {k: np.zeros(x.shape, "f") for k, x in task.model_def.params.items()}
+    start, before = task.pretrained(fresh), saved_arrays(run, "best")
     np.testing.assert_array_equal(start["layer.query.kernels.0"], before["layer.query.kernels.0"])
-    old = Answerer.from_card(restore(run).card).vocabulary.answers
+    old = restore(run).spec.vocabulary.answers
     assert ("classifier.bias" not in start) == new_head
-    assert (task.answerer.vocabulary.answers[: len(old)] != old) == new_head
-    assert "zero_shot" not in task.card
+    assert (task.spec.vocabulary.answers[: len(old)] != old) == new_head
+    assert not task.metadata.zero_shot
 
 
 def test_fine_tuning_needs_a_run(captioned, tmp_path):
@@ -169,7 +179,7 @@ def test_fine_tuning_needs_a_run(captioned, tmp_path):
 
 def test_shuffling_gives_all_of_an_images_questions_one_other_image():
     images = np.repeat(np.arange(7), 3)
-    others = controls.shuffled(images)
+    others = baselines.shuffled(images)
     assert (others != images).all() and sorted(others) == sorted(images)
     assert (others.reshape(7, 3) == others[::3, None]).all()
 
@@ -177,4 +187,4 @@ def test_shuffling_gives_all_of_an_images_questions_one_other_image():
 def test_the_interval_counts_images_and_not_questions():
     marks = np.array([0, 100.0] * 50)
     expected = 1.96 * marks.std(ddof=1) / 10
-    assert controls._interval(marks, np.full(100, 7)) == pytest.approx(expected)
+    assert baselines._interval(marks, np.full(100, 7)) == pytest.approx(expected)

@@ -10,6 +10,8 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
+from universal_vqa import plugins
+from universal_vqa.cli import flags, process
 from universal_vqa.errors import UserError
 
 COMMANDS = {
@@ -31,7 +33,9 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = parse(sys.argv[1:] if argv is None else argv)
     try:
-        _module(arguments.command).run(arguments)
+        plugins.allow_imports(arguments.imports)
+        with process.console():
+            _module(arguments.command).run(arguments)
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
@@ -45,6 +49,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if argv and argv[0] == name:
             _module(name).declare(command)
+            flags.add_import(command)
     arguments, unknown = parser.parse_known_args(argv)
     if unknown and "overrides" not in arguments:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import universal_vqa
-from universal_vqa.cli import flags
+from universal_vqa.cli import flags, process
 from universal_vqa.errors import UserError
 
 
@@ -24,12 +24,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from universal_vqa.training import runtime
 
     questions = arguments.texts[0 if arguments.image_id else 1 :]
     if not questions:
         raise UserError('Give a picture and a question: uvqa ask RUN IMAGE "What is this?"')
-    runtime.start()
+    process.start_jax()
     model, image = universal_vqa.load(arguments.run, arguments.origin), arguments.texts[0]
     if arguments.image_id:
         image = model.stored_regions(arguments.image_id, arguments.dataset, arguments.data_dir)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from universal_vqa.cli import flags
+from universal_vqa.cli import flags, process
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -13,15 +13,15 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--checkpoint", choices=["best", "last"], default="best")
     parser.add_argument("--batch_size", type=int, default=0, help="default: the run's")
     parser.add_argument("--metric", help="vqa_accuracy_2016 is the rule that the papers used")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="for the results (default: RUN)")
     flags.add_data_dir(parser)
     flags.add_skip_missing(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from universal_vqa.training import runtime
-    from universal_vqa.training.evaluation import evaluate
+    from universal_vqa.evaluation.evaluate import evaluate
 
-    runtime.start()
+    process.start_jax()
     evaluate(
         arguments.run,
         dataset=arguments.dataset,
@@ -29,6 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
         data_dir=arguments.data_dir,
         checkpoint=arguments.checkpoint,
         batch_size=arguments.batch_size,
+        out=arguments.out,
         metric=arguments.metric,
         skip_missing=arguments.skip_missing,
     )

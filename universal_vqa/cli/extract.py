@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
-from data_prep.features import KINDS, extract
+from data_prep.features import KINDS, WITHOUT_JAX, extract
 from data_prep.features.request import Request
-from universal_vqa.cli import flags
+from universal_vqa import plugins
+from universal_vqa.cli import flags, process
 from universal_vqa.data.catalog import Dataset, data_root, open_dataset
 
 
@@ -16,7 +17,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def declare_features(parser: argparse.ArgumentParser, required: bool) -> None:
-    parser.add_argument("--features", metavar="KIND", required=required, help=", ".join(KINDS))
+    parser.add_argument(
+        "--features", metavar="KIND", required=required, help=f"{', '.join(KINDS)}, or MODULE:NAME"
+    )
     parser.add_argument("--images", type=Path, help="the pictures, if not beside the questions")
     parser.add_argument(
         "--from",
@@ -38,6 +41,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def extract_features(dataset: Dataset, arguments: argparse.Namespace) -> None:
+    plugins.allow_named(arguments.features)
+    if arguments.features not in WITHOUT_JAX:
+        process.start_jax()
     given = {"grids": arguments.grids, "size": arguments.size}
     options = {name: value for name, value in given.items() if value is not None}
     extract(Request(dataset, arguments.features, arguments.images, arguments.origin, options))

@@ -18,6 +18,18 @@ def add_skip_missing(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_import(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        metavar="MODULE",
+        type=names,
+        action="extend",
+        default=[],
+        help="let a run or dataset import this module of yours",
+    )
+
+
 def names(text: str) -> list[str]:
     """The type of a flag that takes several, with commas between."""
     return text.replace(",", " ").split()

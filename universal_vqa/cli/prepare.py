@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from data_prep.datasets import open_release, release_class
+from universal_vqa import plugins
 from universal_vqa.cli import extract, flags, score, synthesize
 from universal_vqa.errors import UserError
 
@@ -29,6 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
     from data_prep.prepare import prepare
     from universal_vqa.data.catalog import data_root
 
+    plugins.allow_named(arguments.dataset, arguments.features)
     if arguments.features:
         check_kind(arguments.features)
     kind, root = arguments.dataset, data_root(arguments.data_dir)
@@ -38,7 +40,8 @@ def run(arguments: argparse.Namespace) -> None:
     synthesis = synthesize.options(arguments) if kind == "captions" else None
     given = {"clevr": arguments.clevr, "synthesis": synthesis}
     release = open_release(kind, source, **given, **score.release_flags(arguments))
-    dataset = prepare(release, kind, arguments.name or kind, root, arguments.splits)
+    name = arguments.name or kind.rpartition(":")[2].lower()
+    dataset = prepare(release, kind, name, root, arguments.splits)
     if arguments.features:
         extract.extract_features(dataset, arguments)
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from universal_vqa.cli import flags
+from universal_vqa.cli import flags, process
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -21,9 +21,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from data_prep.illustrations import Illustrations
     from universal_vqa.reporting.report import write_report
-    from universal_vqa.training import runtime
 
-    runtime.start()
+    process.start_jax()
     page = write_report(
         arguments.runs,
         arguments.out,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from data_prep.datasets import RELEASES, open_release
 from data_prep.score import score
+from universal_vqa import plugins
 from universal_vqa.scoring.display import format_result
 
 
@@ -19,7 +20,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def declare_release(parser: argparse.ArgumentParser, needs_source: bool) -> None:
-    parser.add_argument("dataset", metavar="DATASET", help=", ".join(RELEASES))
+    parser.add_argument(
+        "dataset", metavar="DATASET", help=f"{', '.join(RELEASES)}, or MODULE:CLASS"
+    )
     parser.add_argument("--source", type=Path, required=needs_source, help="a folder, zip or file")
     parser.add_argument("--answer_key", type=Path, help="TDIUC's, if it is not in the source")
     parser.add_argument("--choices", type=Path, help="GQA's, if they are not in the source")
@@ -30,7 +33,7 @@ def release_flags(arguments: argparse.Namespace) -> dict[str, Path | None]:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    kind = arguments.dataset
+    plugins.allow_named(kind := arguments.dataset)
     release = open_release(kind, arguments.source, **release_flags(arguments))
     result = score(release, kind, arguments.split, arguments.predictions, arguments.metric)
     print(json.dumps(result, indent=2) if arguments.json else format_result(result))

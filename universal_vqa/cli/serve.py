@@ -4,6 +4,7 @@ import argparse
 import itertools
 from pathlib import Path
 
+from universal_vqa.cli import process
 from universal_vqa.errors import UserError
 
 MOST_EXAMPLES = 10
@@ -22,13 +23,12 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from data_prep.datasets.picture_folder import pictures_under
-    from universal_vqa.reporting.serving import serve
-    from universal_vqa.training import runtime
+    from universal_vqa.serving.server import serve
 
     examples = []
     if arguments.examples:
         examples = list(itertools.islice(pictures_under(arguments.examples), MOST_EXAMPLES))
         if not examples:
             raise UserError(f"{arguments.examples} is not a folder with pictures in it.")
-    runtime.start()
+    process.start_jax()
     serve(arguments.runs, arguments.port, examples, arguments.origin)

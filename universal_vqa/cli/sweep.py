@@ -1,11 +1,13 @@
 """`uvqa sweep`."""
 
 import argparse
+import contextlib
 import shlex
 import sys
 from pathlib import Path
 
-from universal_vqa.cli import flags
+from universal_vqa import plugins
+from universal_vqa.cli import flags, process
 from universal_vqa.errors import UserError, choose
 
 SEEDS, DEMO_SEEDS = 3, 2
@@ -41,14 +43,13 @@ def run(arguments: argparse.Namespace) -> None:
     from data_prep.features import check_kind
     from data_prep.illustrations import Illustrations
     from data_prep.sweep_demo import sweep_data
+    from universal_vqa.config import SIZES
     from universal_vqa.data.catalog import data_root
-    from universal_vqa.recipes import SIZES
     from universal_vqa.reporting.report import check_folder, write_report
     from universal_vqa.sweeps.jobs import plan
     from universal_vqa.sweeps.running import is_finished, run_jobs
     from universal_vqa.sweeps.scope import Scope
     from universal_vqa.sweeps.tables import TABLES
-    from universal_vqa.training import runtime
 
     (table, _, size), out = arguments.table.partition(":"), arguments.out
     root, datasets, seeds = data_root(arguments.data_dir), arguments.datasets, arguments.seeds
@@ -56,10 +57,12 @@ def run(arguments: argparse.Namespace) -> None:
     if size:
         choose(dict.fromkeys(SIZES), size, "size")
     if arguments.features:
+        plugins.allow_named(arguments.features)
         check_kind(arguments.features)
     check_folder(out)
     if size == "demo" and not datasets:
-        datasets = sweep_data(root, table)
+        with contextlib.redirect_stdout(sys.stderr):  # `--list` prints commands and nothing else
+            datasets = sweep_data(root, table)
     if seeds is None:
         seeds = DEMO_SEEDS if size == "demo" else SEEDS
 
@@ -75,7 +78,7 @@ def run(arguments: argparse.Namespace) -> None:
     failed = [job.folder.name for job in run_jobs(jobs, out)]
     failure = f"{len(failed)} of {len(jobs)} runs failed: {', '.join(failed)}."
     if len(failed) < len(jobs):
-        runtime.start()  # only now, since an accelerator serves one process
+        process.start_jax()  # only now, since an accelerator serves one process
         notes += [failure] if failed else []
         page = write_report([out / "runs"], out, root, illustrate=Illustrations(), notes=notes)
         print(f"Report: {page}")

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data_prep.captions.records import METHODS
-from data_prep.captions.rewriting.options import add_rewriting_flags, rewriting_from
-from universal_vqa.cli import flags
+from data_prep.captions.rewriting.options import Rewriting, add_rewriting_flags, rewriting_from
+from universal_vqa.cli import flags, process
 from universal_vqa.errors import UserError
 
 if TYPE_CHECKING:
@@ -44,7 +44,8 @@ def options(arguments: argparse.Namespace) -> "Options":
     from data_prep.captions.synthesis import Options
 
     methods = tuple(flags.names(arguments.methods))
-    rewriting = rewriting_from(arguments)
+    if (rewriting := rewriting_from(arguments)) != Rewriting():
+        process.start_jax()
     return Options(arguments.seed, arguments.pipeline, methods, arguments.workers, rewriting)
 
 

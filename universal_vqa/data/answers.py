@@ -23,7 +23,7 @@ def learned_answers(
     return commonest(counts, protocol.min_answer_count, most or protocol.max_answers)
 
 
-def ceiling(dataset: Dataset, split: str, answers: Sequence[str]) -> float:
+def upper_bound(dataset: Dataset, split: str, answers: Sequence[str]) -> float:
     """The accuracy, in percent, of always giving the best of `answers`."""
     table, known = load_table(dataset, split, WORDS), set(answers)
     column = table.answers

@@ -4,14 +4,12 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from universal_vqa.data.catalog import Dataset, open_dataset, prepared_names
+from universal_vqa.data.catalog import Dataset, open_dataset
 from universal_vqa.data.feature_store import Extractor, FeatureStore
-from universal_vqa.data.likeness import look_alikes, same_keys
+from universal_vqa.data.near_duplicates import near_duplicates, same_keys
 from universal_vqa.data.table import load_table
 from universal_vqa.errors import UserError
 from universal_vqa.text.tokenizer import WORDS
-
-PAPERS_KINDS = ("vqa2", "vqacp2", "gqa")
 
 
 class Benchmark(NamedTuple):
@@ -38,15 +36,11 @@ class Benchmark(NamedTuple):
         if collection == self.dataset.collection:
             return same_keys(images, self.images())
         own = self.store(store.extractor)
-        return look_alikes(images, store, self.images(), own) if own else set()
+        return near_duplicates(images, store, self.images(), own) if own else set()
 
 
 def open_benchmarks(root: Path, names: Sequence[str]) -> list[Benchmark]:
-    """Each name is DATASET or DATASET/SPLIT. By default, those of the paper that are prepared."""
-    if not names:
-        names = [n for n in prepared_names(root) if open_dataset(root, n).kind in PAPERS_KINDS]
-        datasets = [open_dataset(root, name) for name in names]
-        return [Benchmark(dataset, split) for dataset in datasets for split in _splits(dataset)]
+    """Each name is DATASET or DATASET/SPLIT."""
     benchmarks = []
     for name, _, split in (str(name).partition("/") for name in names if name != "none"):
         dataset = open_dataset(root, name)

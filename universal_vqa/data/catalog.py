@@ -1,6 +1,6 @@
 """Where prepared data lives, and what is known about each dataset.
 
-questions/NAME/dataset.json       the card, written last: it names the folder that is complete
+questions/NAME/dataset.json       its metadata, written last: it names the folder that is complete
 questions/NAME/FINGERPRINT/       a TFDS dataset
 features/COLLECTION/KIND/         a feature store, shared by all datasets on those images
 """
@@ -8,13 +8,13 @@ features/COLLECTION/KIND/         a feature store, shared by all datasets on tho
 import dataclasses
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import platformdirs
 
 from universal_vqa.errors import UserError
-from universal_vqa.files import check_format, read_json, write_json
+from universal_vqa.files import check_format, local_path, read_json, write_json
 
 FORMAT = 1
 
@@ -61,6 +61,14 @@ class Dataset:
     def folder(self) -> Path:
         return question_folder(self.root, self.name) / self.fingerprint
 
+    def named_splits(self, entries: Iterable[str]) -> list[str]:
+        """Its own among a config's entries, each of which is SPLIT or DATASET/SPLIT."""
+        pairs = (str(entry).rpartition("/") for entry in entries)
+        splits = [split for name, _, split in pairs if name in ("", self.name)]
+        for split in splits:
+            self.check_split(split)
+        return splits
+
     def check_split(self, split: str) -> None:
         if split not in self.splits:
             raise UserError(f"{self.name} has no split {split!r}, only {', '.join(self.splits)}.")
@@ -72,9 +80,9 @@ class Dataset:
         return sorted(path.parent.name for path in self.feature_folder("").glob("*/store.json"))
 
     def save(self) -> None:
-        card = {"format": FORMAT} | dataclasses.asdict(self)
-        del card["root"], card["name"]
-        write_json(self.folder.parent / "dataset.json", card)
+        metadata = {"format": FORMAT} | dataclasses.asdict(self)
+        del metadata["root"], metadata["name"]
+        write_json(self.folder.parent / "dataset.json", metadata)
 
 
 def title_of(name: str, generated: bool) -> str:
@@ -82,9 +90,9 @@ def title_of(name: str, generated: bool) -> str:
     return re.sub("(?i)clevr|cogent", "generated", name) if generated else name
 
 
-def data_root(given: Path | None = None) -> Path:
+def data_root(given: str | os.PathLike | None = None) -> Path:
     default = os.environ.get("UNIVERSAL_VQA_DATA") or platformdirs.user_cache_dir("universal_vqa")
-    return Path(given or default).expanduser().resolve()
+    return local_path(given or default, "--data_dir").resolve()
 
 
 def question_folder(root: Path, name: str) -> Path:
@@ -101,9 +109,15 @@ def open_dataset(root: Path, name: str) -> Dataset:
     path = question_folder(root, name) / "dataset.json"
     if not path.exists():
         raise UserError(_how_to_prepare(root, name))
-    card = read_json(path)
-    check_format(card.pop("format"), FORMAT, path)
-    return Dataset(root, name, **card | {"protocol": Protocol(**card["protocol"])})
+    metadata = read_json(path)
+    check_format(metadata.pop("format"), FORMAT, path)
+    return Dataset(root, name, **metadata | {"protocol": Protocol(**metadata["protocol"])})
+
+
+def find_dataset(name: str, given: Path | None, trained_from: Path) -> Dataset:
+    """Unless told where, looks where a run's data was, then in the usual place."""
+    remembered = not given and name in prepared_names(trained_from)
+    return open_dataset(trained_from if remembered else data_root(given), name)
 
 
 def _how_to_prepare(root: Path, name: str) -> str:

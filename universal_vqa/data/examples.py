@@ -1,6 +1,7 @@
 """Questions joined to the features of their images."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,8 @@ from universal_vqa.data.table import Table, load_table
 from universal_vqa.data.vocabulary import Rows, Vocabulary
 from universal_vqa.errors import UserError
 from universal_vqa.text.tokenizer import Tokenizer
+
+logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,14 +57,14 @@ def open_part(
         problem = (
             f"{(~chosen).sum():,} of the {len(chosen):,} questions in {dataset.name}/{split} are "
             f"about {len(missing):,} images without {store.extractor.kind} features "
-            f"({', '.join(missing[:3])}{', ...' * (len(missing) > 3)})."
+            f"({', '.join(missing[:3])}{', ...' if len(missing) > 3 else ''})."
         )
         if not skip_missing or not chosen.any():
-            raise UserError(
-                f"{problem} Run `uvqa extract {dataset.name} --features {store.extractor.kind}`"
-                f"{', or add --skip_missing to leave them out' * bool(chosen.any())}."
-            )
-        print(f"{problem} They are left out.")
+            advice = f"Run `uvqa extract {dataset.name} --features {store.extractor.kind}`"
+            if chosen.any():
+                advice += ", or add --skip_missing to leave them out"
+            raise UserError(f"{problem} {advice}.")
+        logger.info(f"{problem} They are left out.")
     return Part(dataset, split, table, store, chosen)
 
 

@@ -7,6 +7,7 @@ counts once its index, `SHARD.json`, exists, so an interrupted job loses one sha
 import contextlib
 import dataclasses
 import uuid
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,9 +51,9 @@ class Regions(NamedTuple):
 class FeatureStore:
     def __init__(self, folder: Path):
         self.folder = folder
-        card = read_json(folder / "store.json")
-        check_format(card.pop("format"), FORMAT, folder)
-        self.extractor = Extractor(**card)
+        metadata = read_json(folder / "store.json")
+        check_format(metadata.pop("format"), FORMAT, folder)
+        self.extractor = Extractor(**metadata)
         indexes = {path: read_json(path) for path in sorted(folder.glob("shard-*.json"))}
         self.shards = [path.with_suffix(".array_record") for path in indexes]
         images = [image for index in indexes.values() for image in index["images"]]
@@ -72,6 +73,9 @@ class FeatureStore:
         out = Regions.blank(len(chosen), slots or self.counts[chosen].max(), self.extractor.width)
         self.read_into(out, range(len(chosen)), chosen)
         return out
+
+    def checksum(self, image: str) -> int:
+        return zlib.crc32(self.read([self.rows[image]]).features.tobytes())
 
     def read_into(self, out: Regions, places: Sequence[int], rows: Int[np.ndarray, " I"]) -> None:
         """Puts the image in each of `rows` at its place in `out`."""

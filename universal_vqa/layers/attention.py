@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from universal_vqa.layers.mode import widen
+from universal_vqa.layers.precision import upcast
 
 
 def masked_softmax(
     scores: Float[Array, "..."], mask: Bool[Array, "..."], axis: int | tuple[int, ...] = -1
 ) -> Float[Array, "..."]:
-    return jax.nn.softmax(jnp.where(mask, widen(scores), -jnp.inf), axis)
+    return jax.nn.softmax(jnp.where(mask, upcast(scores), -jnp.inf), axis)
 
 
 def attend(
@@ -32,4 +32,4 @@ def pair_scores(
         return pair_scores(y, x, kernel, bias).mT
     # Stacked, not broadcast: XLA sums a broadcast's gradient slowly on a CPU.
     scaled = jnp.stack([x * column for column in kernel.T.astype(x.dtype)], 1)
-    return widen(jnp.einsum("bgid,bjd->bgij", scaled, y)) + bias[:, None, None]
+    return upcast(jnp.einsum("bgid,bjd->bgij", scaled, y)) + bias[:, None, None]

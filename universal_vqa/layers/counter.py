@@ -12,7 +12,8 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float
 
-from universal_vqa.layers.mode import widen
+from universal_vqa.layers.precision import upcast
+from universal_vqa.layers.spatial import iou
 
 MOST = 10  # regions looked at, and so the largest count
 PIECES = 16
@@ -46,8 +47,8 @@ class Counter(nnx.Module):
             _, best = jax.lax.top_k(jnp.where(mask, scores, -jnp.inf), MOST)
             scores, mask = (jnp.take_along_axis(x, best, 2) for x in (scores, mask))
             boxes = jnp.take_along_axis(boxes, best[..., None], 2)
-        a = jax.nn.sigmoid(widen(scores)) * mask
-        both, distance = _outer(a), 1 - _overlap(boxes.astype(a.dtype))
+        a = jax.nn.sigmoid(upcast(scores)) * mask
+        both, distance = _outer(a), 1 - iou(boxes.astype(a.dtype), boxes.astype(a.dtype))
 
         share = 1 / self._copies(a, f[3](both) * f[4](distance), mask)
         edges = (f[0](both) * f[1](distance) * _outer(share)).sum((2, 3))
@@ -65,7 +66,7 @@ class Counter(nnx.Module):
     ) -> Float[Array, "B G N"]:
         """How many regions are like each one, in attention and in edges, itself included.
 
-        Likeness is symmetric, so each unordered pair is compared once.
+        Similarity is symmetric, so each unordered pair is compared once.
         """
         first, second = np.triu_indices(a.shape[-1], 1)
         identity = np.eye(a.shape[-1], dtype=a.dtype)
@@ -78,15 +79,6 @@ class Counter(nnx.Module):
 
 def _outer(x: Array) -> Array:
     return x[..., :, None] * x[..., None, :]
-
-
-def _overlap(boxes: Float[Array, "... N 4"]) -> Float[Array, "... N N"]:
-    """Intersection over union."""
-    low, high = boxes[..., :2], boxes[..., 2:]
-    start = jnp.maximum(low[..., :, None, :], low[..., None, :, :])
-    end = jnp.minimum(high[..., :, None, :], high[..., None, :, :])
-    shared, area = nnx.relu(end - start).prod(-1), nnx.relu(high - low).prod(-1)
-    return shared / (area[..., :, None] + area[..., None, :] - shared + 1e-12)
 
 
 @jax.custom_jvp

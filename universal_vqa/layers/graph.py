@@ -12,17 +12,17 @@ from universal_vqa.errors import UserError
 from universal_vqa.layers.linear import affine, uniform
 
 
-class Bearings(NamedTuple):
+class PolarCoordinates(NamedTuple):
     """The centre of box i as seen from that of box j."""
 
     radius: Float[Array, "B N N"]
     angle: Float[Array, "B N N"]
 
 
-def bearings(boxes: Float[Array, "B N 4"]) -> Bearings:
+def polar_coordinates(boxes: Float[Array, "B N 4"]) -> PolarCoordinates:
     centres = (boxes[..., :2] + boxes[..., 2:]) / 2
     dx, dy = jnp.unstack(centres[:, :, None] - centres[:, None], axis=-1)
-    return Bearings(jnp.hypot(dx, dy), jnp.arctan2(dx, dy))
+    return PolarCoordinates(jnp.hypot(dx, dy), jnp.arctan2(dx, dy))
 
 
 def strongest(
@@ -47,26 +47,26 @@ class GraphConvolution(nnx.Module):
             raise UserError(f"{kernels} kernels cannot share a width of {outputs} equally.")
         self.filters = uniform(rngs, (inputs, outputs), inputs**-0.5)
         self.angle_mean = uniform(rngs, (kernels,), math.pi)
-        self.radius_mean, self.radius_spread, self.angle_spread = (
+        self.radius_mean, self.radius_std, self.angle_std = (
             nnx.Param(jax.random.uniform(rngs.params(), (kernels,), jnp.float32)) for _ in range(3)
         )
 
     def __call__(
-        self, nodes: Float[Array, "B N D"], edges: Float[Array, "B N N"], where: Bearings
+        self, nodes: Float[Array, "B N D"], edges: Float[Array, "B N N"], where: PolarCoordinates
     ) -> Float[Array, "B N H"]:
         weights = (self._kernels(where) * edges[:, None]).astype(nodes.dtype)
         projected = affine([nodes], [self.filters[...]], jnp.zeros(()))
         by_kernel = projected.reshape(*nodes.shape[:2], weights.shape[1], -1)
         return jnp.einsum("bkij,bjkh->bikh", weights, by_kernel).reshape(projected.shape)
 
-    def _kernels(self, where: Bearings) -> Float[Array, "B K N N"]:
+    def _kernels(self, where: PolarCoordinates) -> Float[Array, "B K N N"]:
         def offset(values: Array, mean: nnx.Param) -> Array:
             return jnp.abs(values[:, None] - mean[...][:, None, None])
 
-        def log_density(offsets: Array, spread: nnx.Param) -> Array:
-            return -0.5 * offsets**2 / (1e-14 + spread[...][:, None, None] ** 2)
+        def log_density(offsets: Array, std: nnx.Param) -> Array:
+            return -0.5 * offsets**2 / (1e-14 + std[...][:, None, None] ** 2)
 
         turn = offset(where.angle, self.angle_mean)
         turn = jnp.minimum(turn, jnp.abs(2 * math.pi - turn))
-        radial = log_density(offset(where.radius, self.radius_mean), self.radius_spread)
-        return jax.nn.softmax(radial + log_density(turn, self.angle_spread), axis=1)
+        radial = log_density(offset(where.radius, self.radius_mean), self.radius_std)
+        return jax.nn.softmax(radial + log_density(turn, self.angle_std), axis=1)

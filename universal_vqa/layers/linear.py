@@ -1,13 +1,26 @@
 """Linear layers, initialised as in PyTorch, on which the published models were tuned."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from universal_vqa.layers.product import multiply
+from universal_vqa.layers.kernels.product import multiply
+
+
+class Scaled(NamedTuple):
+    """x * scale + shift, for a linear layer to fold into its weights. If x depends on no parameter,
+    the backward pass then skips the largest of its products."""
+
+    x: Float[Array, "B ... D"]
+    scale: Float[Array, " D"]
+    shift: Float[Array, " D"]
+
+
+Part = Float[Array, "B ... D"] | Scaled
 
 
 def uniform(rngs: nnx.Rngs, shape: Sequence[int], bound: float) -> nnx.Param:
@@ -34,10 +47,10 @@ class Linear(nnx.Module):
         self.kernels = nnx.List(uniform(rngs, (width, outputs), bound) for width in widths)
         self.bias = uniform(rngs, (outputs,), bound)
 
-    def __call__(self, *parts: Float[Array, "B ... D"]) -> Float[Array, "B ... H"]:
+    def __call__(self, *parts: Part) -> Float[Array, "B ... H"]:
         return affine(parts, [kernel[...] for kernel in self.kernels], self.bias[...])
 
-    def share(self, index: int, part: Float[Array, "B ... D"]) -> Float[Array, "B ... H"]:
+    def term(self, index: int, part: Float[Array, "B ... D"]) -> Float[Array, "B ... H"]:
         """One part's term of the sum, to be computed once and used often. The first has b."""
         bias = self.bias[...] if index == 0 else jnp.zeros(())
         return affine([part], [self.kernels[index][...]], bias)
@@ -59,13 +72,17 @@ def glorot_bound(inputs: int, outputs: int) -> float:
 
 
 def affine(
-    parts: Sequence[Float[Array, "B ... D"]],
+    parts: Sequence[Part],
     kernels: Sequence[Float[Array, "D H"]],
     bias: Float[Array, " H"],
 ) -> Float[Array, "B ... H"]:
-    rank = max(part.ndim for part in parts)
-    result = bias.astype(parts[0].dtype)
-    for part, kernel in sorted(zip(parts, kernels, strict=True), key=lambda pair: pair[0].ndim):
-        product = multiply(part.reshape(-1, part.shape[-1]), kernel.astype(part.dtype))
-        result = result + product.reshape(*part.shape[:-1], *[1] * (rank - part.ndim), -1)
+    products = []
+    for part, kernel in zip(parts, kernels, strict=True):
+        if isinstance(part, Scaled):
+            bias = bias + (part.shift[:, None] * kernel).sum(0)
+            kernel, part = part.scale[:, None] * kernel, part.x
+        products.append(multiply(part, kernel))
+    rank, result = max(product.ndim for product in products), bias.astype(products[0].dtype)
+    for product in sorted(products, key=jnp.ndim):
+        result = result + jnp.expand_dims(product, range(product.ndim - 1, rank - 1))
     return result

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from universal_vqa.layers.kernels.product import look_up, on_cpu
+from universal_vqa.layers.kernels.recurrence import Cell, State, recur
 from universal_vqa.layers.linear import GlorotLinear, Linear, glorot_bound, uniform
-from universal_vqa.layers.product import look_up, on_cpu
-from universal_vqa.layers.recurrence import Cell, State, recur
 
 
-class Reading(NamedTuple):
+class Encoding(NamedTuple):
     states: Float[Array, "B T H"]  # forward ; backward
     summary: Float[Array, "B H"]  # the state with which each direction ends
 
@@ -34,7 +34,7 @@ class Recurrent(nnx.Module):
         sequence: Float[Array, "B T D"],
         *beside: Float[Array, "B E"],
         mask: Bool[Array, "B T"],
-    ) -> Reading:
+    ) -> Encoding:
         """Reads [sequence_t ; beside] at each step t."""
         orders = self._in_order(sequence)
         parts = [part[None] for part in beside]
@@ -43,7 +43,7 @@ class Recurrent(nnx.Module):
 
     def read_words(
         self, table: Float[Array, "V D"], tokens: Int[Array, "B T"], mask: Bool[Array, "B T"]
-    ) -> Reading:
+    ) -> Encoding:
         """Reads `table[tokens]`. A small vocabulary is projected first, once for each word."""
         if len(table) >= tokens.size or len(table) >= table.shape[1]:
             return self(table[tokens], mask=mask)
@@ -55,7 +55,7 @@ class Recurrent(nnx.Module):
         x = x.swapaxes(0, 1)
         return [x, x[::-1]][: len(self.from_input)]
 
-    def _run(self, gates: list[Float[Array, "T B G"]], mask: Bool[Array, "B T"]) -> Reading:
+    def _run(self, gates: list[Float[Array, "T B G"]], mask: Bool[Array, "B T"]) -> Encoding:
         run = functools.partial(recur, self.cell)
         directions = [
             (x, *(weights.astype(x.dtype) for weights in own), keep)
@@ -67,7 +67,9 @@ class Recurrent(nnx.Module):
             hidden = list(jax.vmap(run)(*map(jnp.stack, zip(*directions, strict=True))))
         states = jnp.concatenate([hidden[0], *(each[::-1] for each in hidden[1:])], -1)
         summary = jnp.concatenate([each[-1] for each in hidden], -1)
-        return Reading(states.swapaxes(0, 1).astype(gates[0].dtype), summary.astype(gates[0].dtype))
+        return Encoding(
+            states.swapaxes(0, 1).astype(gates[0].dtype), summary.astype(gates[0].dtype)
+        )
 
 
 def _gru_update(from_input: Array, from_state: Array, state: State) -> State:
@@ -95,9 +97,9 @@ class GRU(Recurrent):
 
 
 def _lstm_update(from_input: Array, from_state: Array, state: State) -> State:
-    write, candidate, keep, show = jnp.split(from_input + from_state, 4, -1)
-    memory = jax.nn.sigmoid(keep) * state[1] + jax.nn.sigmoid(write) * jnp.tanh(candidate)
-    return jax.nn.sigmoid(show) * jnp.tanh(memory), memory
+    input_gate, candidate, forget_gate, output_gate = jnp.split(from_input + from_state, 4, -1)
+    memory = nnx.sigmoid(forget_gate) * state[1] + nnx.sigmoid(input_gate) * jnp.tanh(candidate)
+    return nnx.sigmoid(output_gate) * jnp.tanh(memory), memory
 
 
 class LSTM(Recurrent):

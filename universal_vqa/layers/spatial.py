@@ -1,13 +1,16 @@
-"""Ways to tell a model where each region lies."""
+"""Where regions lie: codes that tell a model, and the overlap of two boxes."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
-from universal_vqa.layers.mode import widen
+from universal_vqa.layers.precision import upcast
 
 SIDE = 16
+Either = TypeVar("Either", Array, np.ndarray)
 Features = Float[Array, "... D"]
 Boxes = Float[Array, "... 4"]
 
@@ -15,7 +18,7 @@ Boxes = Float[Array, "... 4"]
 def with_spatial_grid(features: Features, boxes: Boxes) -> Float[Array, "... D+512"]:
     """Section 3.2 of "Answer Them All!": the features at unit length, then the x and the y of a
     16 x 16 grid over each box."""
-    features = widen(features)
+    features = upcast(features)
     length = jnp.maximum(jnp.linalg.norm(features, axis=-1, keepdims=True), 1e-12)
     along = jnp.linspace(0, 1, SIDE, dtype=features.dtype)
     x1, y1, x2, y2 = jnp.split(boxes, 4, -1)
@@ -31,7 +34,20 @@ def position_code(boxes: Boxes) -> Float[Array, "... 7"]:
 
 
 def with_position_code(features: Features, boxes: Boxes) -> Float[Array, "... D+7"]:
-    return jnp.concatenate([widen(features), position_code(boxes)], -1)
+    return jnp.concatenate([upcast(features), position_code(boxes)], -1)
+
+
+def iou(a: Float[Either, "... A 4"], b: Float[Either, "... B 4"]) -> Float[Either, "... A B"]:
+    """Intersection over union. NumPy arrays stay on the host."""
+    xp, a, b = a.__array_namespace__(), a[..., :, None, :], b[..., None, :, :]
+    shared = _area(xp.maximum(a[..., :2], b[..., :2]), xp.minimum(a[..., 2:], b[..., 2:]))
+    union = _area(a[..., :2], a[..., 2:]) + _area(b[..., :2], b[..., 2:]) - shared
+    return shared / (union + 1e-12)
+
+
+def _area(low: Float[Either, "... 2"], high: Float[Either, "... 2"]) -> Float[Either, "..."]:
+    sides = (high - low).clip(0)
+    return sides[..., 0] * sides[..., 1]
 
 
 SPATIAL_CODES: dict[str, Callable[[Features, Boxes], Features]] = {

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from universal_vqa.layers.linear import Linear, affine
+from universal_vqa.layers.linear import Linear, Part, affine
 
 Norm = Float[Array, " *H"]
 
@@ -26,7 +26,7 @@ class WeightNormLinear(Linear):
         self.norm_axis = 0 if per_output else None
         self.gain = nnx.Param(self.norm())
 
-    def __call__(self, *parts: Float[Array, "B ... D"]) -> Float[Array, "B ... H"]:
+    def __call__(self, *parts: Part) -> Float[Array, "B ... H"]:
         product = affine(parts, [kernel[...] for kernel in self.kernels], jnp.zeros(()))
         norm = self.norm() if self.known_norm is None else self.known_norm
         return (product * (self.gain[...] / norm) + self.bias[...]).astype(product.dtype)

@@ -3,9 +3,6 @@
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
-
-from universal_vqa.layers.mode import Mode
 
 RESERVED_ROWS = 2  # padding, and words that training never saw
 
@@ -18,6 +15,3 @@ class WordTable(nnx.Module):
     ):
         vectors = draw(rngs.params(), (words, width), jnp.float32)
         self.vectors = nnx.Param(vectors.at[:RESERVED_ROWS].set(0))
-
-    def __call__(self, mode: Mode) -> Float[Array, "V D"]:
-        return self.vectors[...].astype(mode.dtype)

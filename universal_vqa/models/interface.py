@@ -1,13 +1,14 @@
-"""What every answering model takes and returns."""
+"""What every answering model takes and returns.
+
+A model is any `nnx.Module` that is made as `Model(sizes, rngs=rngs, **settings)` and called on a
+`Batch`. `model.train()` and `model.eval()` switch its dropout and batch norm.
+"""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
-from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
-
-from universal_vqa.layers.mode import Mode
 
 
 class Sizes(NamedTuple):
@@ -19,9 +20,11 @@ class Sizes(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """B questions of T tokens, each about an image with N regions. Both are padded."""
+
     tokens: Int[Array, "B T"]  # padded on the right
     lengths: Int[Array, " B"]  # at least 1
-    regions: Float[Array, "B N D"]
+    regions: Float[Array, "B N D"]  # in the type that products should have
     boxes: Float[Array, "B N 4"]  # x1, y1, x2, y2 as fractions of the image
     region_mask: Bool[Array, "B N"]  # true for at least one region of each image
 
@@ -31,32 +34,19 @@ class Batch(NamedTuple):
 
 
 class Output(NamedTuple):
+    """A logit for each of the A answers, and whatever else a loss or a drawing may want."""
+
     logits: Float[Array, "B A"]
     # Attention maps and the like, batch first. Under `jit`, those that nobody reads cost nothing.
-    internals: Mapping[str, Float[Array, "B ..."]]
+    internals: Mapping[str, Float[Array, "B ..."]] = {}
 
 
-Values = Mapping[str, Any]  # config values by dotted key
+class Targets(NamedTuple):
+    """K answers for each question, each with a score from 0 to 1. Padding scores zero."""
 
+    answers: Int[Array, "B K"]
+    scores: Float[Array, "B K"]
 
-class Recipe(NamedTuple):
-    """How a model is trained, as changes to `defaults.py`."""
-
-    published: Values
-    narrow: Values  # sizes for a CPU, on top of `recipes.NARROW`
-    demo: Values = {}  # on top of those
-    by_dataset: Mapping[str, Values] = {}  # on top of `published`
-    ablations: Mapping[str, Values] = {}
-
-
-class Model(nnx.Module):
-    """Fine-tuning and word vectors look for two layers by name: `words` and `classifier`."""
-
-    recipe: ClassVar[Recipe]
-    Settings: ClassVar[type]  # a dataclass, whose defaults are the paper's
-
-    def __init__(self, sizes: Sizes, settings: Any, *, rngs: nnx.Rngs):
-        raise NotImplementedError
-
-    def __call__(self, batch: Batch, mode: Mode) -> Output:
-        raise NotImplementedError
+    def weigh(self, values: Float[Array, "B A"]) -> Float[Array, " B"]:
+        """The sum over a question's answers of their values, each times its score."""
+        return (jnp.take_along_axis(values, self.answers, 1) * self.scores).sum(1)

@@ -1,18 +1,18 @@
 """MAC: Hudson and Manning, "Compositional Attention Networks for Machine Reasoning" (ICLR 2018).
 
-    w, q = BiLSTM(words),  k_n = W r_n
+    w, q = BiLSTM(words),  k = W regions
     for each step i:
         c_i = attention over the words w, led by W_i tanh(W q)      control
-        p_i = attention over k, led by the memory m and by c_i      read
-        m   = W [m ; p_i]                                           write
+        r_i = attention over k, led by the memory m and by c_i      read
+        m   = W [m ; r_i]                                           write
     logits = MLP([m ; W q])
 
 This is the standard configuration of the authors' code, in which a control does not see the one
 before it and the write unit has no gate. The linear stem is that of "Answer Them All!".
 """
 
-import dataclasses
 import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,44 +20,76 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float
 
 from universal_vqa.layers.attention import attend, masked_softmax, pair_scores
+from universal_vqa.layers.dropout import Dropout
 from universal_vqa.layers.linear import GlorotLinear
-from universal_vqa.layers.mode import Mode
 from universal_vqa.layers.recurrent import LSTM
 from universal_vqa.layers.words import WordTable
-from universal_vqa.models.interface import Batch, Model, Output, Recipe, Sizes
+from universal_vqa.models.interface import Batch, Output, Sizes
+from universal_vqa.models.question import QuestionEncoder
 
 
-@dataclasses.dataclass(frozen=True)
-class MacSettings:
-    word_width: int = 300
-    question_width: int = 256  # in each direction; everything else has twice this
-    steps: int = 12
-    dropout: float = 0.15
-    question_dropout: float = 0.08
+class Mac(nnx.Module):
+    """Memory, attention and composition. The defaults are those of its authors' code.
 
+    `question_width` is that of each direction, and everything else has twice as much.
+    """
 
-RECIPE = Recipe(
-    published={
-        "loss": "softmax",
-        "optimizer.name": "adam",
-        "optimizer.rate": 1e-4,
-        "optimizer.clip": 8.0,
-        "optimizer.average_decay": 0.999,
-        "schedule.halve_on_plateau": True,
-    },
-    by_dataset={name: {"loss": "bce"} for name in ("vqa1", "vqa2", "cvqa", "vqacp2")},
-    narrow={
-        "network.word_width": 32,
-        "network.question_width": 32,
-        "network.steps": 4,
-        "network.dropout": 0.0,
-        "network.question_dropout": 0.0,
-    },
-)
+    def __init__(
+        self,
+        sizes: Sizes,
+        *,
+        word_width: int = 300,
+        question_width: int = 256,
+        steps: int = 12,
+        dropout: float = 0.15,
+        question_dropout: float = 0.08,
+        rngs: nnx.Rngs,
+    ):
+        width = 2 * question_width
+        linear = functools.partial(GlorotLinear, outputs=width, rngs=rngs)
+        draw = functools.partial(jax.random.uniform, minval=-1)
+        self.question = QuestionEncoder(
+            WordTable(sizes.words, word_width, draw=draw, rngs=rngs),
+            LSTM(word_width, question_width, directions=2, rngs=rngs),
+            Dropout(dropout, rngs=rngs),
+        )
+        self.question_dropout = Dropout(question_dropout, rngs=rngs)
+        self.dropout = Dropout(dropout, rngs=rngs)
+        self.stem = linear(sizes.features)
+        self.first_memory = nnx.Param(jax.random.normal(rngs.params(), (width,), jnp.float32))
+        self.control = ControlUnit(width, steps, rngs=rngs)
+        self.read = ReadUnit(width, dropout, rngs=rngs)
+        self.write = WriteUnit(width, rngs=rngs)
+        self.recall, self.hidden = linear(width), linear([width, width])
+        self.classifier = GlorotLinear(width, sizes.answers, rngs=rngs)
+
+    def __call__(self, batch: Batch) -> Output:
+        w, q = self.question(batch)
+        q = self.question_dropout(q)
+        k = self.stem(batch.regions)
+        c, word_attention = self.control(w, q, batch.token_mask)  # [B, S, H]
+
+        m = jnp.broadcast_to(self.first_memory[...].astype(q.dtype), q.shape)
+        kept = self.dropout(jnp.ones_like(m))  # one mask for all steps
+        memories, region_attention = [], []
+        for i, knowledge in enumerate(self.read.project(k, batch.region_mask, c.shape[1])):
+            r, attention = self.read(kept * m, knowledge, c[:, i])
+            m = self.write(m, r)
+            memories.append(m)
+            region_attention.append(attention)
+
+        hidden = nnx.elu(self.hidden(self.dropout(m), self.dropout(self.recall(q))))
+        internals = {
+            "question": q,
+            "word_attention": word_attention,
+            "region_attention": jnp.stack(region_attention, 1),
+            "memories": jnp.stack(memories, 1),
+        }
+        return Output(self.classifier(self.dropout(hidden)), internals)
 
 
 class ControlUnit(nnx.Module):
-    """No control depends on the memory, so all steps are computed at once."""
+    """Equations c1 and c2. No control depends on the memory, so all are computed at once."""
 
     def __init__(self, width: int, steps: int, *, rngs: nnx.Rngs):
         self.question = GlorotLinear(width, width, rngs=rngs)
@@ -67,84 +99,53 @@ class ControlUnit(nnx.Module):
     def __call__(
         self, words: Float[Array, "B T H"], q: Float[Array, "B H"], mask: Bool[Array, "B T"]
     ) -> tuple[Float[Array, "B S H"], Float[Array, "B S T"]]:
-        asked = jnp.tanh(self.question(q))
-        leads = jnp.stack([step(asked) for step in self.steps], 1)
-        scores = pair_scores(leads, words, self.score.kernels[0][...], self.score.bias[...])
+        q = jnp.tanh(self.question(q))
+        queries = jnp.stack([step(q) for step in self.steps], 1)
+        scores = pair_scores(queries, words, self.score.kernels[0][...], self.score.bias[...])
         attention = masked_softmax(scores[:, 0], mask[:, None])
         return attention.astype(words.dtype) @ words, attention
 
 
+class Knowledge(NamedTuple):
+    """The knowledge base, with the terms of equations r1 and r2 that do not involve the memory."""
+
+    k: Float[Array, "B N H"]
+    mask: Bool[Array, "B N"]
+    projected: Float[Array, "B N H"]
+    joined: Float[Array, "B N H"]
+
+
 class ReadUnit(nnx.Module):
-    def __init__(self, width: int, *, rngs: nnx.Rngs):
+    def __init__(self, width: int, dropout: float, *, rngs: nnx.Rngs):
         linear = functools.partial(GlorotLinear, outputs=width, rngs=rngs)
+        self.dropout = Dropout(dropout, rngs=rngs)
         self.knowledge, self.memory = linear(width), linear(width)
         self.join, self.relate = linear([width, width]), linear(width)
         self.score = GlorotLinear(width, 1, rngs=rngs)
 
-    def prepare(self, knowledge: Float[Array, "B N H"]) -> tuple[Array, Array]:
-        """The terms that do not involve the memory."""
-        known = self.knowledge(knowledge)
-        return known, self.join.share(1, known)
+    def __call__(
+        self, m: Float[Array, "B H"], knowledge: Knowledge, c: Float[Array, "B H"]
+    ) -> tuple[Float[Array, "B H"], Float[Array, "B N"]]:
+        interaction = knowledge.projected * self.memory(self.dropout(m))[:, None]  # r1
+        joined = self.relate(nnx.elu(self.join.term(0, interaction) + knowledge.joined))  # r2
+        scores = self.score(self.dropout(nnx.elu(joined * c[:, None])))  # r3
+        return attend(scores, knowledge.k, knowledge.mask)
 
-    def match(
-        self,
-        prepared: tuple[Array, Array],
-        memory: Float[Array, "B H"],
-        control: Float[Array, "B H"],
-    ) -> Float[Array, "B N H"]:
-        known, joined = prepared
-        joined += self.join.share(0, known * self.memory(memory)[:, None])
-        return nnx.elu(self.relate(nnx.elu(joined)) * control[:, None])
+    def project(
+        self, k: Float[Array, "B N H"], mask: Bool[Array, "B N"], steps: int
+    ) -> list[Knowledge]:
+        """What each step reads from. Without dropout, all read the same."""
+
+        def once() -> Knowledge:
+            projected = self.knowledge(self.dropout(k))
+            return Knowledge(k, mask, projected, self.join.term(1, projected))
+
+        return [once() for _ in range(steps)] if self.dropout.active else [once()] * steps
 
 
-class Mac(Model):
-    Settings, recipe = MacSettings, RECIPE
+class WriteUnit(nnx.Module):
+    def __init__(self, width: int, *, rngs: nnx.Rngs):
+        self.join = GlorotLinear([width, width], width, rngs=rngs)
 
-    def __init__(self, sizes: Sizes, settings: MacSettings, *, rngs: nnx.Rngs):
-        self.settings = settings
-        width = 2 * settings.question_width
-        linear = functools.partial(GlorotLinear, outputs=width, rngs=rngs)
-        draw = functools.partial(jax.random.uniform, minval=-1)
-
-        self.words = WordTable(sizes.words, settings.word_width, draw=draw, rngs=rngs)
-        self.question = LSTM(settings.word_width, settings.question_width, directions=2, rngs=rngs)
-        self.stem = linear(sizes.features)
-        self.first_memory = nnx.Param(jax.random.normal(rngs.params(), (width,), jnp.float32))
-        self.control = ControlUnit(width, settings.steps, rngs=rngs)
-        self.read = ReadUnit(width, rngs=rngs)
-        self.write = linear([width, width])
-        self.recall, self.hidden = linear(width), linear([width, width])
-        self.classifier = GlorotLinear(width, sizes.answers, rngs=rngs)
-
-    def __call__(self, batch: Batch, mode: Mode) -> Output:
-        drop = functools.partial(mode.dropout, rate=self.settings.dropout)
-        # Without dropout a word has one vector, and every step sees the same knowledge.
-        noisy = mode.seeds is not None and self.settings.dropout > 0
-        if noisy:
-            words, q = self.question(drop(self.words(mode)[batch.tokens]), mask=batch.token_mask)
-        else:
-            words, q = self.question.read_words(self.words(mode), batch.tokens, batch.token_mask)
-        q = mode.dropout(q, self.settings.question_dropout)
-        knowledge = self.stem(batch.regions)
-        controls, word_attention = self.control(words, q, batch.token_mask)
-
-        memory = jnp.broadcast_to(self.first_memory[...].astype(q.dtype), q.shape)
-        kept = drop(jnp.ones_like(memory))  # one mask for all steps
-        memories, region_attention = [], []
-        for step in range(self.settings.steps):
-            if noisy or step == 0:
-                prepared = self.read.prepare(drop(knowledge))
-            match = self.read.match(prepared, drop(kept * memory), controls[:, step])
-            found, attention = attend(self.read.score(drop(match)), knowledge, batch.region_mask)
-            memory = self.write(memory, found)
-            memories.append(memory)
-            region_attention.append(attention)
-
-        hidden = nnx.elu(self.hidden(drop(memory), drop(self.recall(q))))
-        internals = {
-            "question": q,
-            "word_attention": word_attention,
-            "region_attention": jnp.stack(region_attention, 1),
-            "memories": jnp.stack(memories, 1),
-        }
-        return Output(self.classifier(drop(hidden)), internals)
+    def __call__(self, m: Float[Array, "B H"], r: Float[Array, "B H"]) -> Float[Array, "B H"]:
+        return self.join(m, r)  # w1

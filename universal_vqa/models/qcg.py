@@ -9,82 +9,66 @@ Interpretable Visual Question Answering" (NeurIPS 2018).
     j    = relu(q) * max_i z_i
 """
 
-import dataclasses
 import functools
 
 import jax.numpy as jnp
 from flax import nnx
 
 from universal_vqa.layers.attention import masked_softmax
-from universal_vqa.layers.graph import GraphConvolution, bearings, strongest
-from universal_vqa.layers.mode import Mode, widen
+from universal_vqa.layers.dropout import Dropout
+from universal_vqa.layers.graph import GraphConvolution, polar_coordinates, strongest
+from universal_vqa.layers.precision import upcast
 from universal_vqa.layers.recurrent import GRU
 from universal_vqa.layers.weight_norm import WeightNormLinear
 from universal_vqa.layers.words import WordTable
-from universal_vqa.models.interface import Batch, Model, Output, Recipe, Sizes
+from universal_vqa.models.interface import Batch, Output, Sizes
+from universal_vqa.models.question import QuestionEncoder
 
 
-@dataclasses.dataclass(frozen=True)
-class QcgSettings:
-    word_width: int = 300
-    width: int = 1024  # of the question and the second convolution; the first has twice this
-    edge_width: int = 512
-    kernels: int = 8
-    neighbours: int = 16
-    classifier_width: int = 0  # 0 is the number of answers
-    dropout: float = 0.5
+class Qcg(nnx.Module):
+    """Question-conditioned graph. The defaults are those of its authors' code.
 
+    `width` is that of the question and the second convolution, and the first has twice as much. A
+    `classifier_width` of 0 is the number of answers.
+    """
 
-RECIPE = Recipe(
-    published={
-        "epochs": 40,
-        "loss": "bce_mean",
-        "optimizer.name": "adam",
-        "optimizer.rate": 1e-4,
-        "schedule.step_from": 31,
-        "schedule.step_every": 30,
-        "schedule.step_factor": 0.5,
-    },
-    narrow={
-        "network.word_width": 32,
-        "network.width": 64,
-        "network.edge_width": 48,
-        "network.kernels": 4,
-        "network.dropout": 0.0,
-    },
-)
-
-
-class Qcg(Model):
-    Settings, recipe = QcgSettings, RECIPE
-
-    def __init__(self, sizes: Sizes, settings: QcgSettings, *, rngs: nnx.Rngs):
-        self.settings = settings
-        node, width, edge = sizes.features + 4, settings.width, settings.edge_width
-        hidden = settings.classifier_width or sizes.answers
+    def __init__(
+        self,
+        sizes: Sizes,
+        *,
+        word_width: int = 300,
+        width: int = 1024,
+        edge_width: int = 512,
+        kernels: int = 8,
+        neighbours: int = 16,
+        classifier_width: int = 0,
+        dropout: float = 0.5,
+        rngs: nnx.Rngs,
+    ):
+        self.neighbours, self.dropout = neighbours, Dropout(dropout, rngs=rngs)
+        node, hidden = sizes.features + 4, classifier_width or sizes.answers
         linear = functools.partial(WeightNormLinear, per_output=True, rngs=rngs)
-
-        self.words = WordTable(sizes.words, settings.word_width, rngs=rngs)
-        self.question = GRU(settings.word_width, width, rngs=rngs)
-        self.fusion, self.embedding = linear([node, width], edge), linear(edge, edge)
-        self.first = GraphConvolution(node, 2 * width, settings.kernels, rngs=rngs)
-        self.second = GraphConvolution(2 * width, width, settings.kernels, rngs=rngs)
+        reader = GRU(word_width, width, rngs=rngs)
+        self.question = QuestionEncoder(WordTable(sizes.words, word_width, rngs=rngs), reader)
+        self.fusion = linear([node, width], edge_width)
+        self.embedding = linear(edge_width, edge_width)
+        self.first = GraphConvolution(node, 2 * width, kernels, rngs=rngs)
+        self.second = GraphConvolution(2 * width, width, kernels, rngs=rngs)
         self.hidden, self.classifier = linear(width, hidden), linear(hidden, sizes.answers)
 
-    def __call__(self, batch: Batch, mode: Mode) -> Output:
-        mask, where = batch.region_mask, bearings(widen(batch.boxes))
-        drop = functools.partial(mode.dropout, rate=self.settings.dropout)
-        q = self.question.read_words(self.words(mode), batch.tokens, batch.token_mask).summary
-        x = drop(jnp.concatenate([batch.regions, batch.boxes.astype(mode.dtype)], -1))
+    def __call__(self, batch: Batch) -> Output:
+        mask, where = batch.region_mask, polar_coordinates(upcast(batch.boxes))
+        q = self.question(batch).summary
+        x = self.dropout(jnp.concatenate([batch.regions, batch.boxes.astype(q.dtype)], -1))
 
-        embedded = widen(nnx.relu(self.embedding(nnx.relu(self.fusion(x, q)))))
-        affinity = embedded @ embedded.mT
-        neighbours = strongest(affinity, self.settings.neighbours, mask)
+        embedded = upcast(nnx.relu(self.embedding(nnx.relu(self.fusion(x, q)))))
+        affinity = embedded @ embedded.mT  # E, as [B, N, N]
+        neighbours = strongest(affinity, self.neighbours, mask)
         edges = masked_softmax(affinity, neighbours)
 
-        y = drop(nnx.relu(self.first(x, edges, where)))
+        y = self.dropout(nnx.relu(self.first(x, edges, where)))
         z = nnx.relu(self.second(y, neighbours, where))
-        joint = nnx.relu(q) * jnp.where(mask[..., None], z, 0).max(1)
+        j = nnx.relu(q) * jnp.where(mask[..., None], z, 0).max(1)
 
-        logits = self.classifier(drop(nnx.relu(self.hidden(joint))))
+        logits = self.classifier(self.dropout(nnx.relu(self.hidden(j))))
         return Output(logits, {"question": q, "edges": edges * mask[..., None]})

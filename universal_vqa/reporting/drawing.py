@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from PIL import Image, ImageDraw
 
-from universal_vqa.reporting.evidence import Evidence, View
+from universal_vqa.inference.evidence import Evidence, View
 from universal_vqa.reporting.formats import one_line
 from universal_vqa.reporting.style import INK, plot_style
 from universal_vqa.vision.pictures import Picture, open_picture

@@ -10,23 +10,24 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from universal_vqa.checkpoints.files import saved_steps
 from universal_vqa.data.catalog import Dataset, data_root, open_dataset, prepared_names
 from universal_vqa.data.examples import open_store
 from universal_vqa.data.feature_store import FeatureStore, Regions
 from universal_vqa.data.question import Question
 from universal_vqa.data.question_set import read_questions
 from universal_vqa.errors import UserError
+from universal_vqa.evaluation.results import predictions_path
+from universal_vqa.evaluation.submission import FORMS
 from universal_vqa.files import read_json
-from universal_vqa.inference import Respondent
+from universal_vqa.inference.evidence import explain
+from universal_vqa.inference.predictor import Predictor
 from universal_vqa.reporting.drawing import backdrop, draw_evidence
-from universal_vqa.reporting.evidence import explain
-from universal_vqa.reporting.runs import Entry, Run, best_card
+from universal_vqa.reporting.runs import Entry, Run, stored_metadata
 from universal_vqa.reporting.style import data_url
 from universal_vqa.reporting.table import explain_marks
 from universal_vqa.reporting.variants import Variant
 from universal_vqa.scoring import METRICS
-from universal_vqa.training.checkpoints import saved_steps
-from universal_vqa.training.submission import FORMS
 
 MOST_RUNS = 8  # each is restored and compiled, which is most of a report's time
 CANDIDATES = 2000  # examples come from this many questions at the start of a split
@@ -117,7 +118,9 @@ def _choose(
 ) -> list[tuple[Question, str, bool]]:
     """At random but the same each time, about different images. Partial credit is passed over."""
     id_field, answer_field, _ = FORMS[dataset.protocol.results_form]
-    predictions = read_json(run.folder / "predictions" / f"{entry.dataset}-{entry.split}.json")
+    predictions = read_json(
+        predictions_path(run.folder, entry.dataset, entry.split, entry.checkpoint)
+    )
     answers = {str(given[id_field]): given[answer_field] for given in predictions}
     questions = list(itertools.islice(read_questions(dataset, entry.split), CANDIDATES))
     random.Random(0).shuffle(questions)
@@ -133,24 +136,22 @@ def _choose(
 
 
 def _find_dataset(run: Run, entry: Entry, data_dir: Path | None) -> Dataset:
-    """By its title, which is all that a result has. The data must be what the run last saw."""
-    card = best_card(run.folder)
-    roots = [Path(card["data_dir"])] if card and not data_dir else []
+    """By its title, which is all that a result has. The split must be as it was scored."""
+    trained_from = stored_metadata(run.folder).data_dir
+    roots = [Path(trained_from)] if trained_from and not data_dir else []
     for root in [*roots, data_root(data_dir)]:
         for dataset in (open_dataset(root, name) for name in prepared_names(root)):
-            same = (
-                card.get("data", {}).get(dataset.name, dataset.fingerprint) == dataset.fingerprint
-            )
+            same = entry.fingerprint in ("", dataset.split_marks.get(entry.split))
             if same and (dataset.title, dataset.generated) == (entry.dataset, entry.generated):
                 return dataset
     raise UserError(f"{entry.dataset} is not prepared as it was for this run. Try --data_dir.")
 
 
-def _restore(run: Run, entry: Entry, store: FeatureStore) -> Respondent:
+def _restore(run: Run, entry: Entry, store: FeatureStore) -> Predictor:
     if [int(path.name) for path in saved_steps(run.folder, "best")[:1]] != [entry.step]:
         raise UserError(f"These answers are of step {entry.step:,}, which is not checkpoints/best.")
-    model = Respondent(run.folder)
-    model.answerer.check_features(store)
+    model = Predictor(run.folder)
+    model.spec.check_features(store)
     return model
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import msgspec
 
-from universal_vqa.reporting.runs import Entry, Evaluation, Scores
+from universal_vqa.evaluation.results import Scores
+from universal_vqa.reporting.runs import Entry, Evaluation
 from universal_vqa.reporting.table import Cell, Heading, Table
 from universal_vqa.reporting.variants import Variant
 from universal_vqa.scoring.display import leak_note
@@ -64,7 +65,7 @@ def by_type(variants: Sequence[Variant], evaluation: Evaluation) -> Table | None
     return _table("By question type", evaluation, cells)
 
 
-def controls(variants: Sequence[Variant], evaluation: Evaluation) -> Table:
+def baselines(variants: Sequence[Variant], evaluation: Evaluation) -> Table:
     """What a zero-shot score must beat to show that the model looks at the picture."""
     leaks = (
         f"{variant.label}, {note}."
@@ -72,7 +73,7 @@ def controls(variants: Sequence[Variant], evaluation: Evaluation) -> Table:
         for entry in variant.entries(evaluation).values()
         if (note := leak_note(msgspec.to_builtins(entry.zero_shot)))
     )
-    cells = _cells(variants, evaluation, _controls)
+    cells = _cells(variants, evaluation, _baselines)
     return _table("Zero-shot controls", evaluation, cells, list(dict.fromkeys(leaks)))
 
 
@@ -86,7 +87,7 @@ def _by_type(scores: Scores) -> dict[Heading, float]:
     return {**overall, **by_type, **measures}
 
 
-def _controls(entry: Entry) -> dict[Heading, float]:
+def _baselines(entry: Entry) -> dict[Heading, float]:
     found = entry.zero_shot
     assert found
     scores: dict[Heading, float | None] = {

@@ -5,7 +5,9 @@ from typing import Any
 import jinja2
 
 TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("universal_vqa.reporting"),
+    loader=jinja2.ChoiceLoader(
+        [jinja2.PackageLoader(f"universal_vqa.{name}") for name in ("reporting", "serving")]
+    ),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

@@ -146,7 +146,10 @@ def _learning_plot(title: str, seeds: Mapping[str, Sequence[Mapping[str, Curve]]
             for curve in filter(None, (curves[tag] for curves in runs)):
                 pieces = np.array_split(np.array(curve), min(len(curve), CURVE_POINTS))
                 steps, values = np.array([piece.mean(0) for piece in pieces]).T
-                look = {"color": _colour(label, list(seeds)), "marker": "." * (len(curve) < 12)}
+                look = {
+                    "color": _colour(label, list(seeds)),
+                    "marker": "." if len(curve) < 12 else "",
+                }
                 (legend[label],) = axes.plot(steps, values, linewidth=1.2, **look)
         if not axes.lines:
             axes.set_axis_off()

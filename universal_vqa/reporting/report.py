@@ -45,7 +45,7 @@ def write_report(
     ]
     overviews = [table for table in overviews if table.cells]
     scored = measured.evaluations(variants)
-    details = [measured.controls(variants, each) for each in scored if each.zero_shot]
+    details = [measured.baselines(variants, each) for each in scored if each.zero_shot]
     details += filter(None, (measured.by_type(variants, each) for each in scored))
     papers = published_tables()
     about_figure = "Our plot of Table 2: its five natural datasets against its four synthetic ones."

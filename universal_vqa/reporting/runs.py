@@ -2,18 +2,21 @@
 
 import contextlib
 import dataclasses
-import sys
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
+from universal_vqa.checkpoints import run_folder
+from universal_vqa.checkpoints.files import latest_metadata
+from universal_vqa.checkpoints.metadata import RunMetadata
 from universal_vqa.config import flatten
 from universal_vqa.errors import UserError
-from universal_vqa.files import read_json
-from universal_vqa.training.checkpoints import Card, read_card, saved_steps
-from universal_vqa.training.run_folder import read_results
+from universal_vqa.evaluation.results import Result, read_results
+
+logger = logging.getLogger(__name__)
 
 MODEL_NAMES = {  # in the papers' order
     "updn": "UpDn",
@@ -54,45 +57,8 @@ class Evaluation(NamedTuple):
         return tuple(facts)
 
 
-class Scores(msgspec.Struct, kw_only=True):
-    metric: str
-    score: float
-    by_type: dict[str, float] = {}
-    breakdowns: dict[str, dict[str, float]] = {}
-    measures: dict[str, float] = {}
-
-
-class Guess(Scores):
-    by: str
-
-
-class ZeroShot(msgspec.Struct):
-    exact_match: float
-    shuffled_images: float
-    always_yes: float
-    interval: float | None
-    gain_interval: float | None
-    captioned_images: int | None
-    captions_kept: bool
-
-
-class Entry(Scores):
-    """An entry of `results.json`."""
-
-    dataset: str
-    split: str
-    features: str
-    count: int
-    step: int
-    train_splits: list[str]
-    kind: str = ""
-    generated: bool = False
-    trained_on_split: bool = False
-    overlap: int = 0
-    skipped: int = 0
-    truncated: int = 0
-    guess: Guess | None = None
-    zero_shot: ZeroShot | None = None
+class Entry(Result):
+    """A result, with what places it in a table."""
 
     @property
     def evaluation(self) -> Evaluation:
@@ -121,9 +87,8 @@ class Run:
 
     @property
     def model(self) -> str:
-        """For a network that answers nothing, the module of its task."""
-        task = self.config["task"].partition(":")[0].rpartition(".")[2]
-        name = self.config.get("model") or task.capitalize()
+        """For a network that answers nothing, its task."""
+        name = self.config.get("model") or self.config["task"].capitalize()
         return MODEL_NAMES.get(name, name)
 
     @property
@@ -134,7 +99,7 @@ class Run:
 def name_features(kind: str) -> str:
     if kind in ("pixels", "text"):  # what the detector and the rewriter take
         return kind
-    return f"{kind} features{' (oracle)' * (kind == 'scene')}"
+    return "scene features (oracle)" if kind == "scene" else f"{kind} features"
 
 
 def find_runs(paths: Sequence[Path]) -> list[Run]:
@@ -143,42 +108,35 @@ def find_runs(paths: Sequence[Path]) -> list[Run]:
     for path in (path for path, folders in found.items() if not folders):
         if not path.exists() or not any(found.values()):
             raise UserError(f"{path} is not a run and holds none. Give a training run's --workdir.")
-        print(f"Passing over {path}, which holds no run.", file=sys.stderr)  # as `runs/*` gives
+        logger.warning(f"Passing over {path}, which holds no run.")  # as `runs/*` gives
     unique = {folder.resolve(): folder for folders in found.values() for folder in folders}
     return [read_run(folder) for folder in unique.values()]
 
 
 def read_run(folder: Path) -> Run:
-    try:
-        entries = msgspec.convert(read_results(folder), list[Entry])
-    except msgspec.ValidationError as error:
-        raise UserError(
-            f"{folder / 'results.json'} is not a list of results: {error}. Delete it, and score "
-            "the run again with `uvqa eval`."
-        ) from error
+    entries = msgspec.convert(msgspec.to_builtins(read_results(folder)), list[Entry])
     if entries:
         splits, features = entries[0].train_splits, entries[0].features
     else:  # it is unfinished, or its split has no answers
-        card = best_card(folder)
-        splits = card.get("train_splits", [])
-        features = card["answerer"]["extractor"]["kind"] if "answerer" in card else ""
-    # The latest of several checkpoints' scores counts: the highest would choose on this split.
-    latest = {entry.evaluation: entry for entry in entries}
+        metadata = stored_metadata(folder)
+        splits = metadata.train_splits
+        features = metadata.model.extractor.kind if metadata.model else ""
+    # The best checkpoint's latest score counts: the highest would choose on this split.
+    ordered = sorted(entries, key=lambda entry: entry.checkpoint == "best")
+    latest = {entry.evaluation: entry for entry in ordered}
     return Run(folder, read_config(folder), latest, _datasets(splits), features)
 
 
-def best_card(folder: Path) -> Card:
+def stored_metadata(folder: Path) -> RunMetadata:
     """Empty if the checkpoints are gone or damaged, since tables need none."""
-    for path in [*saved_steps(folder, "best"), *saved_steps(folder, "last")]:
-        with contextlib.suppress(UserError, OSError):
-            return read_card(path)
-    return {}
+    with contextlib.suppress(UserError, OSError):
+        return latest_metadata(folder) or RunMetadata()
+    return RunMetadata()
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    """Empty for a folder that is not a run."""
-    config = read_json(folder / "config.json") if (folder / "config.json").is_file() else None
-    return flatten(config) if isinstance(config, dict) and {"task", "seed"} <= set(config) else {}
+    """By dotted key. Empty for a folder that is not a run."""
+    return flatten(run_folder.read_config(folder))
 
 
 def _run_folders(folder: Path, visited: set[Path]) -> Iterator[Path]:

@@ -15,7 +15,9 @@ from universal_vqa.data.catalog import title_of
 from universal_vqa.reporting.runs import MODEL_NAMES, Entry, Evaluation, Run, read_config
 
 # Keys that leave the trained weights alone, and `features`, which every score names anyway.
-IGNORED = {"seed", "features", "eval_splits", "benchmarks"} | {
+IGNORED = {"seed", "features", "eval_splits", "benchmarks"}
+# These say how other values came about.
+IGNORED |= {"command", "size", "ablation", "dataset_kind", "schedule.epochs"} | {
     f"runtime.{key}" for key in ("features", "eval_batch_size", "log_every", "save_minutes")
 }
 EMPTY_IS_ALL = {"sources", "levels", "samples", "questions_per_image"}
@@ -104,7 +106,7 @@ def _settings(runs: Sequence[Run]) -> dict[Run, Settings]:
     for children in group_by((r for r in runs if r.config.get("init_from")), parent).values():
         first, *others = sorted({run.config["init_from"] for run in children})
         for run in children:
-            settings[run]["init_from"] = first + " and its other seeds" * bool(others)
+            settings[run]["init_from"] = f"{first} and its other seeds" if others else first
     return settings
 
 

@@ -7,7 +7,7 @@ from typing import Any
 def format_result(result: Mapping[str, Any]) -> str:
     heading = f"{result['dataset']}/{result['split']}: {result['count']:,} questions"
     if features := result.get("features"):
-        heading += f", {features} features{' (oracle)' * (features == 'scene')}"
+        heading += f", {features} features{' (oracle)' if features == 'scene' else ''}"
     if result.get("generated"):
         heading += ", generated data"
     if result.get("skipped"):
@@ -28,7 +28,7 @@ def format_result(result: Mapping[str, Any]) -> str:
         cells = (f"  {rows[name]:{max(8, len(title))}.2f}" for title, rows in columns.items())
         lines.append(f"{name:<{width}}" + "".join(cells))
     if zero_shot := result.get("zero_shot"):
-        lines += _controls(result["score"], zero_shot)
+        lines += _baselines(result["score"], zero_shot)
     return "\n".join([heading, *(f"  {line}" for line in lines)])
 
 
@@ -40,7 +40,7 @@ def leak_note(zero_shot: Mapping[str, Any]) -> str:
     return f"{how}: {count:,} of its images had captions in training" if count else ""
 
 
-def _controls(score: float, zero_shot: Mapping[str, Any]) -> list[str]:
+def _baselines(score: float, zero_shot: Mapping[str, Any]) -> list[str]:
     blind = zero_shot["shuffled_images"]
     lines = [
         f"exact match {zero_shot['exact_match']:.2f}; with shuffled images {blind:.2f}; "

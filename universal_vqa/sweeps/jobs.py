@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from universal_vqa import plugins
 from universal_vqa.config import as_json, flatten, load_config, parse_overrides
 from universal_vqa.errors import UserError, choose
 from universal_vqa.sweeps.scope import Scope
@@ -64,10 +65,13 @@ def _job(
     ]
     reference, data = _reference(experiment, size), f"--data_dir={scope.root}"
     commands = [["train", f"--config={reference}", *flags, f"--workdir={folder}", data]]
-    commands += [["eval", str(folder), f"--dataset={name}", data] for name in experiment.transfers]
+    imports = [f"--import={module}" for module in plugins.modules_in(experiment.model)]
+    commands += [
+        ["eval", str(folder), f"--dataset={name}", data, *imports] for name in experiment.transfers
+    ]
 
     config = as_json(load_config(reference, flags))
-    del config["runtime"]
+    del config["runtime"], config["command"]
     used = {experiment.dataset, *experiment.transfers, *config.get("benchmarks", ())}
     marks = {
         dataset.name: dataset.fingerprint for dataset in scope.datasets() if dataset.name in used
@@ -101,5 +105,7 @@ def _reference(experiment: Experiment, size: str) -> str:
 
 
 def _name(experiment: Experiment, size: str, seed: int) -> str:
-    parts = experiment.model, experiment.dataset, experiment.features, experiment.change, size
-    return "-".join([*filter(None, parts), f"seed{seed}"])
+    parts = experiment.model, experiment.dataset, experiment.features, experiment.variant
+    return "-".join([*filter(None, [*parts, experiment.change, size]), f"seed{seed}"]).replace(
+        ":", "."
+    )

@@ -14,10 +14,10 @@ from typing import BinaryIO
 from tqdm import tqdm
 
 from universal_vqa.errors import UserError
+from universal_vqa.evaluation.results import read_results
 from universal_vqa.files import read_json, sole_writer, write_json
 from universal_vqa.sweeps.jobs import Job
-from universal_vqa.training.interruption import SIGNALS
-from universal_vqa.training.run_folder import read_results
+from universal_vqa.training.preemption import SIGNALS
 
 FINISHED = ".finished.json"  # results.json cannot tell: it grows split by split, or never exists
 LAST_LINES = 6
@@ -89,5 +89,5 @@ def _call(command: Sequence[str], log: BinaryIO) -> int:
 
 
 def _scores(job: Job) -> str:
-    latest = {f"{r['dataset']}/{r['split']}": r["score"] for r in read_results(job.folder)}
+    latest = {f"{r.dataset}/{r.split}": r.score for r in read_results(job.folder)}
     return ", ".join(f"{score:.2f} on {name}" for name, score in latest.items()) or "no score"

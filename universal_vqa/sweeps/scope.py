@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from universal_vqa import plugins
 from universal_vqa.data.catalog import Dataset, open_dataset, prepared_names
 from universal_vqa.models import model_class
 
@@ -18,6 +19,7 @@ class Scope:
         self.root, self._named, self._kind = root, bool(datasets), kind
         names = datasets or [name for name in prepared_names(root) if not DEMO_NAME.fullmatch(name)]
         self._datasets = {name: open_dataset(root, name) for name in names}
+        plugins.allow_named(*models, kind)
         self._models = list({name: model_class(name) for name in models})
         self.passed_over: list[str] = []
 
@@ -34,6 +36,7 @@ class Scope:
 
     def kinds(self, dataset: Dataset, wanted: Sequence[str]) -> list[str]:
         """Which of those kinds of features it has, in their order."""
+        wanted = [self._kind] if plugins.is_plugin(self._kind) else wanted
         return [k for k in wanted if k in dataset.feature_kinds() and self._kind in ("", k)]
 
     def features(self, dataset: Dataset, wanted: Sequence[str]) -> str:

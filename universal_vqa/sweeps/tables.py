@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from universal_vqa.data.benchmark import PAPERS_KINDS
 from universal_vqa.data.catalog import Dataset
 from universal_vqa.data.feature_store import FeatureStore
-from universal_vqa.data.origins import load_origins
-from universal_vqa.models import model_class
+from universal_vqa.data.provenance import load_provenance
 from universal_vqa.sweeps.scope import Scope
 
 COMPARED = ("updn", "qcg", "ban", "mac", "rn", "ramen")
+ABLATIONS = ("no_early_fusion", "no_late_fusion", "mean_pooling")
+BENCHMARKS = ("vqa2", "vqacp2", "gqa")  # the second paper's, by kind
 ZERO_SHOT = ("updn", "encoder")
 # Kinds of features, with the papers' own first.
 OBJECTS, PATCHES, ORACLE = ("bottom_up", "detector"), ("pyramid", "pooled_pyramid"), ("scene",)
@@ -32,6 +32,7 @@ class Experiment(NamedTuple):
     change: str = ""  # names it among the other cells of its model and data
     transfers: Sequence[str] = ()  # other datasets that it is scored on
     parent: "Experiment | None" = None  # whose weights it starts from
+    variant: str = ""  # names a second run of the same cell, which is scored on other data
 
     def varied(self, key: str, value: Sequence | int) -> "Experiment":
         text = "+".join(map(str, value)) if isinstance(value, Sequence) else value
@@ -55,7 +56,7 @@ def ramen(scope: Scope) -> Iterator[Experiment]:
     for dataset in scope.datasets(usually=("vqa2", "clevr")):
         for full in _supervised(scope, dataset, ["ramen"]):
             yield full
-            for name in model_class(full.model).recipe.ablations:
+            for name in ABLATIONS:
                 yield full._replace(ablation=name, change=name)
 
 
@@ -64,19 +65,24 @@ def zero_shot(scope: Scope) -> Iterator[Experiment]:
         yield patches
         for name in patches.values["benchmarks"]:  # type: ignore[union-attr]
             # VQA-CP is there to test a change of domain, so the paper does not fine-tune on it.
-            if name != "none" and (dataset := scope.dataset(name)).kind != "vqacp2":
+            if (dataset := scope.dataset(name)).kind != "vqacp2":
                 cell = patches.model, name, patches.features, _scored_here(dataset)
                 yield Experiment(
                     "finetune", *cell, change=f"from={patches.dataset}", parent=patches
                 )
         kinds = scope.kinds(scope.dataset(patches.dataset), OBJECTS)
-        if patches.model == "updn" and patches.features in PATCHES and kinds:
-            yield _captioned(scope, "updn", scope.dataset(patches.dataset), kinds[0])
+        if (
+            patches.model == "updn"
+            and patches.features in PATCHES
+            and kinds
+            and not patches.variant
+        ):
+            yield from _captioned(scope, "updn", scope.dataset(patches.dataset), kinds[0])
 
 
 def sources(scope: Scope) -> Iterator[Experiment]:
     for full in _from_captions(scope, ZERO_SHOT):
-        present = set(load_origins(scope.dataset(full.dataset), "train").methods.names)
+        present = set(load_provenance(scope.dataset(full.dataset), "train").methods.names)
         for needed, also in [(["template"], []), (REWORDED, ["template"]), (["qasrl"], [])]:
             if present.isdisjoint(needed):
                 scope.pass_over(f"{full.dataset} has no questions made by {' or '.join(needed)}")
@@ -134,19 +140,25 @@ def _from_captions(
 ) -> Iterator[Experiment]:
     for dataset in scope.datasets():
         if dataset.kind == "captions" and (kind := scope.features(dataset, kinds)):
-            yield from (_captioned(scope, model, dataset, kind) for model in scope.models(models))
+            for model in scope.models(models):
+                yield from _captioned(scope, model, dataset, kind)
 
 
-def _captioned(scope: Scope, model: str, captions: Dataset, kind: str) -> Experiment:
+def _captioned(scope: Scope, model: str, captions: Dataset, kind: str) -> Iterator[Experiment]:
+    """VQA-CP asks about most of COCO, whose captions must then be left out. So that the other
+    scores do not pay for that, it has a run of its own."""
     benchmarks = [
-        dataset.name
-        for dataset in scope.datasets(usually=PAPERS_KINDS)
+        dataset
+        for dataset in scope.datasets(usually=BENCHMARKS)
         if dataset.kind != "captions" and scope.features(dataset, [kind])
     ]
-    values: dict[str, Sequence] = {"benchmarks": benchmarks or ["none"]}
-    if _grids(captions, kind) == LEVELS:  # the last is there for the table of levels alone
-        values["levels"] = USUAL_LEVELS
-    return Experiment("zero_shot", model, captions.name, kind, values)
+    # The last grid is there for the table of levels alone.
+    levels: dict = {"levels": USUAL_LEVELS} if _grids(captions, kind) == LEVELS else {}
+    shared = [dataset.name for dataset in benchmarks if dataset.kind != "vqacp2"]
+    yield Experiment("zero_shot", model, captions.name, kind, {"benchmarks": shared} | levels)
+    for name in (dataset.name for dataset in benchmarks if dataset.kind == "vqacp2"):
+        values = {"benchmarks": [name]} | levels
+        yield Experiment("zero_shot", model, captions.name, kind, values, variant=f"for_{name}")
 
 
 def _grids(dataset: Dataset, kind: str) -> tuple[int, ...]:

@@ -13,8 +13,9 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from universal_vqa.layers.mode import Mode, widen
-from universal_vqa.layers.product import multiply
+from universal_vqa.layers.dropout import Dropout
+from universal_vqa.layers.kernels.product import multiply
+from universal_vqa.layers.precision import upcast
 
 PADDING, END = 0, 1  # the decoder also starts from PADDING
 HIDDEN = -1e9  # added to the attention score of a token that must not be seen
@@ -48,6 +49,7 @@ class T5Settings:
     max_distance: int = 128
     epsilon: float = 1e-6
     dropout: float = 0.1
+    dtype: str = "float32"  # of the products
 
 
 class Memory(NamedTuple):
@@ -66,36 +68,36 @@ class Source(NamedTuple):
 
 class T5(nnx.Module):
     def __init__(self, settings: T5Settings, *, rngs: nnx.Rngs):
-        self.settings = settings
+        self.settings, self.dropout = settings, Dropout(settings.dropout, rngs=rngs)
         self.words = _normal(rngs, (settings.words, settings.width), 1.0)
         self.encoder = Stack(settings, settings.encoder_layers, decodes=False, rngs=rngs)
         self.decoder = Stack(settings, settings.decoder_layers, decodes=True, rngs=rngs)
         self.output = None if settings.tied else Dense(settings.width, settings.words, rngs=rngs)
 
     def __call__(
-        self, source: Int[Array, "B S"], target: Int[Array, "B T"], mode: Mode
+        self, source: Int[Array, "B S"], target: Int[Array, "B T"]
     ) -> Float[Array, "B T V"]:
         """The logits of each target token, given those before it."""
         previous = jnp.pad(target[:, :-1], ((0, 0), (1, 0)), constant_values=PADDING)
-        past = self.empty_past(len(target), target.shape[1], mode)
-        return self.decode(previous, 0, past, self.read(source, mode), mode)[0]
+        past = self.empty_past(len(target), target.shape[1])
+        return self.decode(previous, 0, past, self.read(source))[0]
 
-    def encode(self, tokens: Int[Array, "B S"], mode: Mode) -> Float[Array, "B S D"]:
-        x = self._embed(tokens, mode)
+    def encode(self, tokens: Int[Array, "B S"]) -> Float[Array, "B S D"]:
+        x = self._embed(tokens)
         bias = self.encoder.position_bias(tokens.shape[1]) + _padding_bias(tokens)
         for layer in self.encoder.layers:
-            x, _ = layer.attention(x, bias, mode)
-            x = layer.feed_forward(x, mode)
-        return mode.dropout(self.encoder.norm(x, mode), self.settings.dropout)
+            x, _ = layer.attention(x, bias)
+            x = layer.feed_forward(x)
+        return self.dropout(self.encoder.norm(x))
 
-    def read(self, tokens: Int[Array, "B S"], mode: Mode) -> Source:
-        encoded = self.encode(tokens, mode)
+    def read(self, tokens: Int[Array, "B S"]) -> Source:
+        encoded = self.encode(tokens)
         memories = [layer.source_attention.memory(encoded) for layer in self.decoder.layers]
         return Source(memories, _padding_bias(tokens))
 
-    def empty_past(self, sentences: int, length: int, mode: Mode) -> list[Memory]:
+    def empty_past(self, sentences: int, length: int) -> list[Memory]:
         shape = sentences, self.settings.heads, length, self.settings.head_width
-        return [Memory(*[jnp.zeros(shape, mode.dtype)] * 2) for _ in self.decoder.layers]
+        return [Memory(*[jnp.zeros(shape, self.settings.dtype)] * 2) for _ in self.decoder.layers]
 
     def decode(
         self,
@@ -103,24 +105,23 @@ class T5(nnx.Module):
         start: Int[Array, ""] | int,
         past: list[Memory],
         source: Source,
-        mode: Mode,
     ) -> tuple[Float[Array, "B T V"], list[Memory]]:
         """Reads `tokens` from position `start` on, and returns `past` with them written in."""
-        x, written = self._embed(tokens, mode), []
+        x, written = self._embed(tokens), []
         every_bias = self.decoder.position_bias(past[0].keys.shape[2])
         bias = jax.lax.dynamic_slice_in_dim(every_bias, start, tokens.shape[1], axis=2)
         for layer, own, encoded in zip(self.decoder.layers, past, source.memories, strict=True):
-            x, own = layer.attention(x, bias, mode, own, start)
-            x = layer.source_attention(x, encoded, source.bias, mode)
-            x = layer.feed_forward(x, mode)
+            x, own = layer.attention(x, bias, own, start)
+            x = layer.source_attention(x, encoded, source.bias)
+            x = layer.feed_forward(x)
             written.append(own)
-        x = mode.dropout(self.decoder.norm(x, mode), self.settings.dropout)
+        x = self.dropout(self.decoder.norm(x))
         if self.settings.scaled:
             x *= self.settings.width**-0.5
-        return widen(self.output(x) if self.output else _product(x, self.words[...].T)), written
+        return upcast(self.output(x) if self.output else multiply(x, self.words[...].T)), written
 
-    def _embed(self, tokens: Int[Array, "B T"], mode: Mode) -> States:
-        return mode.dropout(self.words[...][tokens], self.settings.dropout)
+    def _embed(self, tokens: Int[Array, "B T"]) -> States:
+        return self.dropout(self.words[...][tokens])
 
 
 class Stack(nnx.Module):
@@ -165,7 +166,7 @@ class Layer(nnx.Module):
 
 class Attention(nnx.Module):
     def __init__(self, settings: T5Settings, *, rngs: nnx.Rngs):
-        self.heads, self.dropout = settings.heads, settings.dropout
+        self.heads, self.dropout = settings.heads, Dropout(settings.dropout, rngs=rngs)
         width, inner = settings.width, settings.heads * settings.head_width
         self.norm = RmsNorm(settings)
         # T5 has the usual 1/sqrt(K) in the initial queries, and not in the scores.
@@ -176,11 +177,11 @@ class Attention(nnx.Module):
     def memory(self, x: Float[Array, "B S D"]) -> Memory:
         return Memory(self._by_head(self.key(x)), self._by_head(self.value(x)))
 
-    def attend(self, x: States, memory: Memory, bias: Bias, mode: Mode) -> States:
+    def attend(self, x: States, memory: Memory, bias: Bias) -> States:
         scores = jnp.einsum("bhtk,bhsk->bhts", self._by_head(self.query(x)), memory.keys)
-        weights = mode.dropout(jax.nn.softmax(widen(scores) + bias), self.dropout)
+        weights = self.dropout(jax.nn.softmax(upcast(scores) + bias))
         found = jnp.einsum("bhts,bhsk->bthk", weights.astype(x.dtype), memory.values)
-        return mode.dropout(self.output(found.reshape(*x.shape[:2], -1)), self.dropout)
+        return self.dropout(self.output(found.reshape(*x.shape[:2], -1)))
 
     def _by_head(self, x: Float[Array, "B T H*K"]) -> Float[Array, "B H T K"]:
         return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
@@ -191,47 +192,48 @@ class SelfAttention(Attention):
         self,
         x: States,
         bias: Bias,
-        mode: Mode,
         past: Memory | None = None,
         start: Int[Array, ""] | int = 0,
     ) -> tuple[States, Memory]:
-        normed = self.norm(x, mode)
+        normed = self.norm(x)
         memory = self.memory(normed)
         if past is not None:
             write = functools.partial(
                 jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=2
             )
             memory = jax.tree.map(write, past, memory)
-        return x + self.attend(normed, memory, bias, mode), memory
+        return x + self.attend(normed, memory, bias), memory
 
 
 class SourceAttention(Attention):
-    def __call__(self, x: States, memory: Memory, bias: Bias, mode: Mode) -> States:
-        return x + self.attend(self.norm(x, mode), memory, bias, mode)
+    def __call__(self, x: States, memory: Memory, bias: Bias) -> States:
+        return x + self.attend(self.norm(x), memory, bias)
 
 
 class FeedForward(nnx.Module):
     def __init__(self, settings: T5Settings, *, rngs: nnx.Rngs):
         self.settings, self.norm = settings, RmsNorm(settings)
+        self.dropout = Dropout(settings.dropout, rngs=rngs)
         self.up = Dense(settings.width, settings.hidden, rngs=rngs)
         self.gated = Dense(settings.width, settings.hidden, rngs=rngs) if settings.gated else None
         self.down = Dense(settings.hidden, settings.width, rngs=rngs)
 
-    def __call__(self, x: States, mode: Mode) -> States:
-        normed, rate = self.norm(x, mode), self.settings.dropout
+    def __call__(self, x: States) -> States:
+        normed = self.norm(x)
         hidden = ACTIVATIONS[self.settings.activation](self.up(normed))  # type: ignore[operator]
         if self.gated:
             hidden *= self.gated(normed)
-        return x + mode.dropout(self.down(mode.dropout(hidden, rate)), rate)
+        return x + self.dropout(self.down(self.dropout(hidden)))
 
 
 class RmsNorm(nnx.Module):
     def __init__(self, settings: T5Settings):
         self.scale, self.epsilon = nnx.Param(jnp.ones(settings.width)), settings.epsilon
+        self.dtype = settings.dtype
 
-    def __call__(self, x: States, mode: Mode) -> States:
+    def __call__(self, x: States) -> States:
         unit = x * jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + self.epsilon)
-        return (unit * self.scale[...]).astype(mode.dtype)
+        return (unit * self.scale[...]).astype(self.dtype)
 
 
 class Dense(nnx.Module):
@@ -241,11 +243,7 @@ class Dense(nnx.Module):
         self.kernel = _normal(rngs, (inputs, outputs), gain * inputs**-0.5)
 
     def __call__(self, x: Float[Array, "B T I"]) -> Float[Array, "B T O"]:
-        return _product(x, self.kernel[...])
-
-
-def _product(x: Float[Array, "B T I"], kernel: Float[Array, "I O"]) -> Float[Array, "B T O"]:
-    return multiply(x.reshape(-1, x.shape[-1]), kernel.astype(x.dtype)).reshape(*x.shape[:2], -1)
+        return multiply(x, self.kernel[...])
 
 
 def _padding_bias(tokens: Int[Array, "B S"]) -> Float[Array, "B 1 1 S"]:

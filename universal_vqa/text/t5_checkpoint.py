@@ -10,7 +10,7 @@ import numpy as np
 from flax import nnx
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
-from universal_vqa.hub import Published
+from universal_vqa.hub import HubModel
 from universal_vqa.text.t5 import ACTIVATIONS, END, T5, T5Settings
 
 T5_SMALL = "google-t5/t5-small"
@@ -35,31 +35,31 @@ RENAMINGS = {
 UNUSED = "EncDecAttention.relative_attention_bias"  # early conversions have one
 
 
-class Checkpoint(NamedTuple):
+class PretrainedT5(NamedTuple):
     settings: T5Settings
     arrays: Mapping[str, jax.Array]  # by their paths in `T5`
     tokenizer: Tokenizer  # it ends each sentence with END
 
 
-def read_checkpoint(name: str) -> Checkpoint:
+def read_t5(name: str) -> PretrainedT5:
     """`name` is a folder, or else a model on Hugging Face."""
-    published = Published(name, T5_SMALL)
-    config = published.config()
+    hub_model = HubModel(name, T5_SMALL)
+    config = hub_model.config()
     if not isinstance(config, dict) or config.get("model_type") not in ("t5", "mt5"):
-        raise published.error(f"The config.json of {name} does not describe a T5.")
-    stored = {_path(key): array for key, array in published.arrays().items() if UNUSED not in key}
+        raise hub_model.error(f"The config.json of {name} does not describe a T5.")
+    stored = {_path(key): array for key, array in hub_model.arrays().items() if UNUSED not in key}
     # The arrays tell whether the table is tied, since transformers 5 writes that it always is.
     if np.array_equal(stored.get("output.kernel", ()), stored.get("words", ())):
         stored.pop("output.kernel", None)
     try:
         settings = _settings(config, tied="output.kernel" not in stored)
     except KeyError as error:
-        raise published.error(f"The config.json of {name} lacks {error}.") from None
+        raise hub_model.error(f"The config.json of {name} lacks {error}.") from None
     if settings.activation not in ACTIVATIONS:
-        raise published.error(f"{name} has an unknown activation, {settings.activation}.")
+        raise hub_model.error(f"{name} has an unknown activation, {settings.activation}.")
     arrays = {path: _convert(path, stored.pop(path)) for path in list(stored)}
-    published.check_fit(arrays, lambda: T5(settings, rngs=nnx.Rngs(0)))
-    return Checkpoint(settings, arrays, _tokenizer(published))
+    hub_model.check_fit(arrays, lambda: T5(settings, rngs=nnx.Rngs(0)))
+    return PretrainedT5(settings, arrays, _tokenizer(hub_model))
 
 
 def word_tokenizer(sentences: Iterable[str]) -> Tokenizer:
@@ -106,17 +106,17 @@ def _settings(config: Mapping[str, Any], tied: bool) -> T5Settings:
     )
 
 
-def _tokenizer(published: Published) -> Tokenizer:
+def _tokenizer(hub_model: HubModel) -> Tokenizer:
     from transformers import T5Tokenizer  # slow to import, and a run has its own tokenizer
 
-    problem = f"{published.origin} has no usable tokenizer.json or spiece.model"
+    problem = f"{hub_model.origin} has no usable tokenizer.json or spiece.model"
     try:
-        tokenizer = T5Tokenizer.from_pretrained(published.origin).backend_tokenizer
+        tokenizer = T5Tokenizer.from_pretrained(hub_model.origin).backend_tokenizer
     except Exception as error:  # tokenizers raises plain ones
-        raise published.error(f"{problem} ({str(error)[:200]}).") from error
+        raise hub_model.error(f"{problem} ({str(error)[:200]}).") from error
     # Given no file, the library makes a tokenizer that knows no words.
     if tokenizer.token_to_id("?") is None or tokenizer.encode("").ids != [END]:
-        raise published.error(f"{problem}.")
+        raise hub_model.error(f"{problem}.")
     tokenizer.no_padding()
     tokenizer.no_truncation()
     return tokenizer

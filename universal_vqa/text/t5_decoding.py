@@ -10,11 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 from tokenizers import Tokenizer
 
-from universal_vqa.layers.mode import Mode
 from universal_vqa.text.t5 import END, PADDING, T5
 
 LENGTHS = (24, 48, 96)  # prompts are padded to one of these, and each is compiled once
@@ -22,11 +20,10 @@ GROWTH = 1.5  # the most tokens written for each one read; a model that loops is
 CANDIDATES = 8  # sampling chooses among this many of the likeliest tokens
 
 
-class Writer:
-    def __init__(
-        self, model: T5, tokenizer: Tokenizer, batch_size: int = 64, dtype: DTypeLike = jnp.float32
-    ):
-        self.tokenizer, self.batch_size, self._dtype = tokenizer, batch_size, dtype
+class Generator:
+    def __init__(self, model: T5, tokenizer: Tokenizer, batch_size: int = 64):
+        self.tokenizer, self.batch_size = tokenizer, batch_size
+        model.eval()
         self._graph, self._state = nnx.split(model)
 
     def __call__(self, prompts: Sequence[str], temperature: float = 0, seed: int = 0) -> list[str]:
@@ -47,7 +44,7 @@ class Writer:
             for place, row in enumerate(rows if temperature else ()):
                 rng = np.random.default_rng([seed, zlib.crc32(prompts[row].encode())])
                 noise[place] = rng.gumbel(scale=temperature, size=noise.shape[1:])
-            written = generate(self._graph, self._state, source, limits, noise, self._dtype)
+            written = generate(self._graph, self._state, source, limits, noise)
             for row, tokens in zip(rows, written.tolist(), strict=False):
                 if END in tokens:  # an unknown piece stays, so that the gap can be seen
                     kept = tokens[: tokens.index(END)]
@@ -62,31 +59,30 @@ def padded(sentences: Sequence[Sequence[int]], rows: int, length: int) -> Int[np
     return tokens
 
 
-@functools.partial(jax.jit, static_argnames=("graph", "dtype"))
+@functools.partial(jax.jit, static_argnames="graph")
 def generate(
     graph: nnx.GraphDef[T5],
     state: nnx.State,
     source: Int[Array, "B S"],
     limits: Int[Array, " B"],
     noise: Float[Array, "B T C"],
-    dtype: DTypeLike = jnp.float32,
 ) -> Int[Array, "B T"]:
     """Stops once every sentence has ended or reached its limit, which is at most T.
 
     Each step adds `noise` to the C best logits and takes the largest. Gumbel noise samples.
     """
-    model, mode = nnx.merge(graph, state), Mode(dtype=dtype)
-    encoded, (sentences, length, candidates) = model.read(source, mode), noise.shape
+    model = nnx.merge(graph, state)
+    encoded, (sentences, length, candidates) = model.read(source), noise.shape
 
     def step(carry: Any) -> Any:
         place, tokens, past, is_open = carry
         last = jax.lax.dynamic_slice_in_dim(tokens, place, 1, axis=1)
-        logits, past = model.decode(last, place, past, encoded, mode)
+        logits, past = model.decode(last, place, past, encoded)
         best, words = jax.lax.top_k(logits[:, 0], candidates)
         chosen = words[jnp.arange(sentences), (best + noise[:, place]).argmax(1)]
         tokens = tokens.at[:, place + 1].set(jnp.where(is_open, chosen, PADDING))
         return place + 1, tokens, past, is_open & (chosen != END) & (place + 1 < limits)
 
     tokens = jnp.full((sentences, 1 + length), PADDING, jnp.int32)
-    start = 0, tokens, model.empty_past(sentences, length, mode), limits > 0
+    start = 0, tokens, model.empty_past(sentences, length), limits > 0
     return jax.lax.while_loop(lambda carry: carry[-1].any(), step, start)[1][:, 1:]

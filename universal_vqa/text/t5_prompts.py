@@ -7,12 +7,12 @@ LANGUAGES = ("French", "German", "Spanish")
 CODES = {"en": "English", "fr": "French", "de": "German", "es": "Spanish"}
 
 
-class Lesson(NamedTuple):
+class TextPair(NamedTuple):
     """One example for fine-tuning."""
 
     prompt: str
     target: str
-    group: str  # lessons that share it are held out together, such as a pair's two directions
+    group: str  # pairs that share it are held out together, such as a pair's two directions
 
 
 def paraphrase(text: str, prompt: str = PARAPHRASE) -> str:

@@ -1,5 +1,6 @@
 """Pretrained word vectors in GloVe's text format."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from jaxtyping import Float32
 
 from universal_vqa.errors import UserError
 from universal_vqa.files import limited_lines
+
+logger = logging.getLogger(__name__)
 
 
 def load_word_vectors(path: Path, words: Sequence[str], width: int) -> Float32[np.ndarray, "V D"]:
@@ -34,5 +37,7 @@ def load_word_vectors(path: Path, words: Sequence[str], width: int) -> Float32[n
                 table[wanted.pop(word)] = vector
     if len(wanted) == len(words):
         raise UserError(f"{path} has none of the dataset's {len(words):,} words.")
-    print(f"{path.name} has vectors for {len(words) - len(wanted):,} of {len(words):,} words.")
+    logger.info(
+        f"{path.name} has vectors for {len(words) - len(wanted):,} of {len(words):,} words."
+    )
     return table

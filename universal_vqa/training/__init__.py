@@ -1,1 +1,1 @@
-"""One training loop for every task, and evaluation of what it saves."""
+"""The one training loop: its step, optimiser, input pipeline, logging and resuming."""

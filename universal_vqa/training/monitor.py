@@ -1,43 +1,41 @@
-"""What a person watches during training: a progress bar, a line per epoch, and TensorBoard."""
+"""What a person watches during training: a progress bar, a line for each epoch, and metrics."""
 
 import contextlib
+import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from tensorboardX.event_file_writer import EventsWriter
-from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.summary import scalar
+from clu.metrics import Average
 from tqdm import tqdm
 
-from universal_vqa.training import runtime
-from universal_vqa.training.step import Gauges
+from universal_vqa.parallel import distributed
+from universal_vqa.tasks.task import Task
+from universal_vqa.training.step import Counters
+from universal_vqa.training.writers import JsonLinesWriter, MetricWriter, TensorBoardWriter
+
+logger = logging.getLogger(__name__)
 
 BAR = "{percentage:3.0f}%|{bar}| step {n_fmt}/{total_fmt}, {remaining} left{postfix}"
 
 
-class Monitor:
-    def __init__(self, workdir: Path, step: int, total: int, batch_size: int, unit: str):
-        first = runtime.is_first_process()
-        # `SummaryWriter` would wait for ever once a full disk had ended its thread.
-        self._events = EventsWriter(str(workdir / "events")) if first else None
-        # TensorBoard drops the events from that step on, which a killed run may have left.
-        self._record(step + 1, session_log=SessionLog(status=SessionLog.START))
-        self._bar = tqdm(total=total, initial=step, bar_format=BAR, disable=None if first else True)
-        self._batch_size, self._unit, self._summary = batch_size, unit, ""
-        self.begin_epoch(step, {})
+class Monitor(contextlib.ExitStack):
+    def __init__(self, task: Task, workdir: Path, steps: range, writers: Sequence[MetricWriter]):
+        super().__init__()
+        first, self._writers = distributed.is_first_process(), list[MetricWriter]()
+        if first:
+            events = self.enter_context(contextlib.closing(TensorBoardWriter(workdir, steps.start)))
+            self._writers = [events, JsonLinesWriter(workdir, steps.start), *writers]
+        bar = tqdm(
+            total=steps.stop, initial=steps.start, bar_format=BAR, disable=None if first else True
+        )
+        self._bar = self.enter_context(bar)
+        self._batch_size, self._unit, self._summary = task.config.batch_size, task.unit, ""
+        self.restart(steps.start, {})
 
-    def __enter__(self) -> "Monitor":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._bar.close()
-        if self._events:
-            self._events.close()
-
-    def begin_epoch(self, step: int, tallies: dict) -> None:
-        self._step, self._tallies = step, tallies
+    def restart(self, step: int, metrics: Mapping[str, Average]) -> None:
+        """Measures from this step on, at which the epoch's running means are `metrics`."""
+        self._step, self._metrics = step, metrics
         self._clock, self._waited = time.perf_counter(), 0.0
 
     @contextlib.contextmanager
@@ -46,32 +44,29 @@ class Monitor:
         yield
         self._waited += time.perf_counter() - start
 
-    def log(self, gauges: Gauges) -> None:
-        """Reports the steps since the last call. `gauges` is on the host."""
-        step, seconds = int(gauges.step), time.perf_counter() - self._clock
-        values = {"rate": float(gauges.rate)}
-        for name, tally in gauges.tallies.items():
-            before = self._tallies.get(name)
+    def log(self, counters: Counters) -> None:
+        """Reports the steps since the last call. `counters` is on the host."""
+        step, seconds = int(counters.step), time.perf_counter() - self._clock
+        values = {"rate": float(counters.learning_rate)}
+        for name, average in counters.metrics.items():
+            before = self._metrics.get(name)
             total, count = (before.total, before.count) if before else (0, 0)
-            values[name] = float((tally.total - total) / (tally.count - count))
+            values[name] = float((average.total - total) / (average.count - count))
         values[f"{self._unit}_per_s"] = speed = (step - self._step) * self._batch_size / seconds
         values["input_wait"] = self._waited / seconds
-        for name, value in values.items():
-            self._record(step, summary=scalar(f"train/{name}", value))
+        self._write(step, {f"train/{name}": value for name, value in values.items()})
         self._summary = f"{speed:,.0f} {self._unit}/s, {values['input_wait']:.0%} waiting for input"
         self._bar.set_postfix_str(f"loss {values['loss']:.4f}, {self._summary}", refresh=False)
         self._bar.update(step - self._step)
-        self.begin_epoch(step, gauges.tallies)
+        self.restart(step, counters.metrics)
 
     def end_epoch(self, epoch: int, loss: float, score: float | None) -> None:
         line = f"epoch {epoch}: loss {loss:.4f}"
         if score is not None:
-            self._record(self._step, summary=scalar("held_out/score", score))
+            self._write(self._step, {"held_out/score": score})
             line += f", held-out score {score:.2f}"
-        with tqdm.external_write_mode():
-            print(f"{line} ({self._summary})", flush=True)
+        logger.info(f"{line} ({self._summary})")
 
-    def _record(self, step: int, **content: Any) -> None:
-        if self._events:
-            self._events.write_event(Event(wall_time=time.time(), step=step, **content))
-            self._events.flush()
+    def _write(self, step: int, scalars: Mapping[str, float]) -> None:
+        for writer in self._writers:
+            writer.write_scalars(step, scalars)

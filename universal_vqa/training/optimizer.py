@@ -1,4 +1,7 @@
-"""Optimisers and learning-rate schedules."""
+"""The optax chain that turns a gradient into an update, and its schedule."""
+
+import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -6,30 +9,43 @@ import optax
 from jaxtyping import Array, Float, Int
 from ml_collections import ConfigDict
 
-from universal_vqa.errors import choose
+from universal_vqa import plugins
+from universal_vqa.errors import UserError
 
-DIRECTIONS = {
-    "adamax": optax.scale_by_adamax(),
-    "adam": optax.scale_by_adam(),
-    "sgd": optax.trace(decay=0.9),
-}
+Schedule = Callable[[Int[Array, ""]], Float[Array, ""]]
+
+# Those of optax's functions that make a whole optimiser. It keeps them in one module.
+OPTIMIZERS = {
+    name: function
+    for name, function in vars(optax).items()
+    if getattr(function, "__module__", "") == optax.adam.__module__ and not name.startswith("scale")
+} | {"sgd": functools.partial(optax.sgd, momentum=0.9), "muon": optax.contrib.muon}
 # MAC halves its rate when the loss gains less than, lies below, and the rate lies above these.
 PLATEAUS = ((0.015, 0.5, 2e-5), (0.008, 0.15, 1e-5), (0.003, 0.10, 5e-6))
 
 
-def direction(optimizer: ConfigDict) -> optax.GradientTransformation:
-    """From a clipped gradient to the step that a rate of 1 would subtract."""
-    steps = [choose(DIRECTIONS, optimizer.name, "optimizer")]
+def create_optimizer(optimizer: ConfigDict, schedule: Schedule) -> optax.GradientTransformation:
+    create = plugins.find(OPTIMIZERS, optimizer.name, "optimizer")
+    try:
+        chain = [("update", create(learning_rate=schedule, **optimizer.options))]
+    except TypeError as error:
+        raise UserError(f"Could not make the optimizer {optimizer.name}: {error}.") from error
+    if optimizer.clip:
+        chain.insert(0, ("clip", optax.clip_by_global_norm(optimizer.clip)))
     if optimizer.weight_decay:
-        matrices = lambda params: jax.tree.map(lambda x: x.ndim > 1, params)  # noqa: E731
-        steps.append(optax.add_decayed_weights(optimizer.weight_decay, matrices))
-    return optax.chain(*steps)
+        decay = optax.add_decayed_weights(
+            lambda step: -optimizer.weight_decay * schedule(step),  # type: ignore[arg-type]
+            mask=lambda params: jax.tree.map(lambda x: x.ndim > 1, params),
+        )
+        chain.append(("decay", decay))
+    return optax.named_chain(*chain)
 
 
 def learning_rate(
     config: ConfigDict, step: Int[Array, ""], steps_per_epoch: int
 ) -> Float[Array, ""]:
-    schedule, total = config.schedule, config.epochs * steps_per_epoch
+    schedule = config.schedule
+    total = (schedule.epochs or config.epochs) * steps_per_epoch
     epoch = step // steps_per_epoch  # from zero, where the config counts from one
     first = jnp.array([*schedule.first_epochs, 1.0])
     rate = config.optimizer.rate * first[jnp.minimum(epoch, len(first) - 1)]

@@ -1,51 +1,139 @@
-"""Training from a config: what `python -m universal_vqa.main` and the notebooks call."""
+"""Training from a config: what `uvqa train`, the notebooks and `universal_vqa.train` call."""
 
+import copy
 import math
-import pkgutil
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import jax
 from ml_collections import ConfigDict
 
-from universal_vqa.config import as_json, flatten
-from universal_vqa.data.catalog import data_root
-from universal_vqa.errors import UserError
-from universal_vqa.files import sole_writer, write_json
-from universal_vqa.training import run_folder, runtime
-from universal_vqa.training.checkpoints import Card
+from data_prep.demo import DEMO_DATA
+from universal_vqa import plugins
+from universal_vqa.checkpoints.metadata import RunMetadata
+from universal_vqa.checkpoints.run_folder import run_to_resume
+from universal_vqa.config import (
+    as_json,
+    default_workdir,
+    explicit_values,
+    flatten,
+    from_json,
+    load_config,
+)
+from universal_vqa.data.catalog import data_root, open_dataset, prepared_names
+from universal_vqa.errors import UserError, choose
+from universal_vqa.evaluation.results import Result
+from universal_vqa.files import local_path, sole_writer, write_json
+from universal_vqa.layers.precision import choose_precision
+from universal_vqa.parallel import distributed
+from universal_vqa.parallel.mesh import Mesh
+from universal_vqa.tasks.answering import answering, fine_tuning
+from universal_vqa.tasks.detection import Detection
+from universal_vqa.tasks.rewriting import Rewriting
+from universal_vqa.tasks.task import Setup, Task
+from universal_vqa.tasks.zero_shot import zero_shot
+from universal_vqa.training import resume
 from universal_vqa.training.loop import Loop
-from universal_vqa.training.mesh import Mesh, compute_type
-from universal_vqa.training.task import Task
+from universal_vqa.training.writers import MetricWriter
 
+Folder = str | os.PathLike
+
+TASKS: dict[str, Callable[[Setup], Task]] = {
+    "answering": answering,
+    "fine_tuning": fine_tuning,
+    "zero_shot": zero_shot,
+    "detection": Detection,
+    "rewriting": Rewriting,
+}
+PLUGIN_KEYS = ("task", "model", "loss", "optimizer.name", "annotations")
 POSITIVE = ("epochs", "batch_size", "optimizer.rate", "schedule.step_every")
 POSITIVE_AT_RUNTIME = ("microbatches", "eval_batch_size", "log_every")
 SHARES = ("dropout", "average_decay")
 
 
-def create_task(config: ConfigDict, data_dir: Path | None = None) -> Task:
+def train(
+    config: ConfigDict,
+    workdir: Folder,
+    data_dir: Folder | None = None,
+    *,
+    writers: Sequence[MetricWriter] = (),
+) -> list[Result]:
+    """Does what `uvqa train` does: trains, or resumes the run in `workdir`, then scores it.
+
+    Args:
+        config: From `load_config`. It is not changed. A demo's data is generated first.
+        workdir: The run's folder.
+        data_dir: By default `$UNIVERSAL_VQA_DATA`, else the user's cache folder.
+        writers: They get the metrics too, beside TensorBoard and `metrics.jsonl`.
+
+    Returns:
+        The entries that it wrote to `results.json`.
+    """
+    workdir, root = local_path(workdir, "--workdir"), data_root(data_dir)
+    distributed.initialize()
+    stored, task = run_to_resume(workdir), create_task(config, root, workdir)
+    if stored:
+        resume.check_data(stored, task.metadata, workdir)
+    loop, first = Loop(task), distributed.is_first_process()
+    # Every process takes a lock, so that all those of a second job are refused.
+    with sole_writer(workdir, ".lock" if first else f".lock-{jax.process_index()}"):
+        if run_to_resume(workdir) != stored:
+            raise UserError(f"Another process has written to {workdir} meanwhile. Run this again.")
+        if first:
+            write_json(workdir / "config.json", task.metadata.config)
+        loop.run(workdir, writers)
+        return task.finish(workdir)
+
+
+def settle_config(
+    config: ConfigDict, workdir: Path | None, data_dir: Folder | None
+) -> tuple[ConfigDict, RunMetadata | None]:
+    """The config that a run in `workdir` would have, and that run if it has begun."""
+    values = flatten(config.to_dict())
+    plugins.allow_named(*map(values.get, PLUGIN_KEYS))
     _check_numbers(config)
-    compute_type(config.runtime.precision)  # refuses a wrong name before any work
-    task = pkgutil.resolve_name(config.task)(config, data_root(data_dir), Mesh())
-    runtime.keep_freed_memory()
+    settled, root = copy.deepcopy(config), data_root(data_dir)
+    names = config.dataset.split("+")
+    if "dataset_kind" in config and set(names) <= set(prepared_names(root)):
+        settled.dataset_kind = "+".join(open_dataset(root, name).kind for name in names)
+    if workdir and (stored := run_to_resume(workdir)):
+        return resume.resumed_config(stored, settled, explicit_values(config), workdir), stored
+    return from_json(as_json(settled)), None
+
+
+def create_task(
+    given: ConfigDict, data_dir: Folder | None = None, workdir: Path | None = None
+) -> Task:
+    root, (config, stored) = data_root(data_dir), settle_config(given, workdir, data_dir)
+    if config.demo:
+        _make_demo(config, root, resumes=bool(stored))
+        config, stored = settle_config(given, workdir, root)  # now that its data has a kind
+    requested = flatten(as_json(config))
+    config.runtime.precision = choose_precision(config.runtime.precision)
+    config.schedule.epochs = config.schedule.epochs or config.epochs
+    setup = Setup(config, root, Mesh(), explicit_values(given), stored)
+    task = plugins.find(TASKS, config.task, "task")(setup)
+
+    task.metadata.config, task.metadata.data_dir = as_json(config), str(root)
+    resolved = flatten(task.metadata.config)
+    requested |= stored.requested if stored else {}
+    task.metadata.requested = {
+        key: value
+        for key, value in requested.items()
+        if value != resolved.get(key) and key != "epochs"
+    }
     return task
 
 
-def train(config: ConfigDict, workdir: Path, data_dir: Path | None = None) -> None:
-    """Trains, or resumes the run in `workdir`, then lets the task report."""
-    run_folder.check_config(workdir, as_json(config))  # before the wait for the data
-    task = create_task(config, data_dir)
-    card: Card = {"config": as_json(config), "data_dir": str(task.root)} | task.card
-    loop = Loop(task)
-    first = runtime.is_first_process()
-    # Every process takes a lock, so that all those of a second job are refused.
-    with sole_writer(workdir, ".lock" if first else f".lock-{jax.process_index()}"):
-        run_folder.check_config(workdir, card["config"])  # another job may have come and gone
-        run_folder.check_data(workdir, card)
-        if first:
-            write_json(workdir / "config.json", card["config"])
-        loop.run(workdir, card)
-        task.constants = None  # evaluation needs the device's memory
-        task.finish(workdir)
+def _make_demo(config: ConfigDict, root: Path, resumes: bool) -> None:
+    """Its data, and the run that it continues."""
+    with distributed.first_process_first():
+        choose(DEMO_DATA, config.demo.data, "demo data")(root, config.dataset, config.demo.scenes)
+    if (parent := config.demo.get("parent")) and not resumes:
+        start = default_workdir(parent)
+        if Path(config.init_from) == start and not (start / "results.json").exists():
+            train(load_config(parent), start, root)
 
 
 def _check_numbers(config: ConfigDict) -> None:
@@ -54,7 +142,14 @@ def _check_numbers(config: ConfigDict) -> None:
             raise UserError(f"--config.{key} must be above zero and finite, not {config[key]}.")
     if not 0 <= config.seed < 2**31:
         raise UserError(f"--config.seed must lie between 0 and 2**31 - 1, not {config.seed}.")
+    # What other people's code makes of its arguments is its own business.
+    theirs = (
+        "optimizer.options.",
+        *(["network."] if plugins.is_plugin(config.get("model", "")) else []),
+    )
     for key, value in flatten(config.to_dict()).items():
+        if key.startswith(theirs):
+            continue
         if isinstance(value, int | float) and not value >= 0:
             raise UserError(f"--config.{key} cannot be negative or NaN, and is {value}.")
         if key.endswith(SHARES) and value >= 1:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from universal_vqa.hub import Published
+from universal_vqa.hub import HubModel
 from universal_vqa.vision.resnet import ResNet, ResNetSettings
 
 RESNET_50 = "microsoft/resnet-50"
@@ -26,18 +26,18 @@ class Backbone(NamedTuple):
 
 def read_backbone(name: str) -> Backbone:
     """`name` is a folder, or else a model on Hugging Face."""
-    published = Published(name, RESNET_50)
-    settings = _settings(published)
+    hub_model = HubModel(name, RESNET_50)
+    settings = _settings(hub_model)
     try:
-        arrays = _translate(published.arrays())
+        arrays = _translate(hub_model.arrays())
     except KeyError as error:
-        raise published.error(f"{published.origin} is no ResNet: it lacks {error}.") from error
-    published.check_fit(arrays, lambda: ResNet(settings))
-    return Backbone(published.origin, settings, arrays)
+        raise hub_model.error(f"{hub_model.origin} is no ResNet: it lacks {error}.") from error
+    hub_model.check_fit(arrays, lambda: ResNet(settings))
+    return Backbone(hub_model.origin, settings, arrays)
 
 
-def _settings(published: Published) -> ResNetSettings:
-    config = published.config()
+def _settings(hub_model: HubModel) -> ResNetSettings:
+    config = hub_model.config()
     try:
         variant = config.get("downsample_in_first_stage") or config.get("downsample_in_bottleneck")
         if config["model_type"] == "resnet" and config["hidden_act"] == "relu" and not variant:
@@ -45,8 +45,8 @@ def _settings(published: Published) -> ResNetSettings:
             return ResNetSettings(*sizes, bottleneck=config["layer_type"] == "bottleneck")
     except (KeyError, TypeError, AttributeError):
         pass
-    raise published.error(
-        f"The config.json of {published.origin} does not describe a plain ResNet."
+    raise hub_model.error(
+        f"The config.json of {hub_model.origin} does not describe a plain ResNet."
     )
 
 

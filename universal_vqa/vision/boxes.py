@@ -1,26 +1,16 @@
-"""Boxes as (x1, y1, x2, y2): overlaps, offsets and non-maximum suppression."""
+"""Boxes as (x1, y1, x2, y2): offsets and non-maximum suppression."""
 
 import math
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-Either = TypeVar("Either", Array, np.ndarray)
+from universal_vqa.layers.spatial import iou
+
 Boxes = Float[Array, "... 4"]
 MAX_LOG_GROWTH = math.log(1000 / 16)  # keeps an untrained network's boxes finite
 TINY = 1e-6
-
-
-def overlaps(a: Float[Either, "A 4"], b: Float[Either, "B 4"]) -> Float[Either, "A B"]:
-    """Intersection over union. NumPy arrays stay on the host."""
-    xp = a.__array_namespace__()
-    sides = xp.minimum(a[:, None, 2:], b[:, 2:]) - xp.maximum(a[:, None, :2], b[:, :2])
-    shared = _area(sides.clip(0))
-    union = _area(a[:, 2:] - a[:, :2])[:, None] + _area(b[:, 2:] - b[:, :2]) - shared
-    return shared / union.clip(TINY)
 
 
 def offsets_between(boxes: Boxes, targets: Boxes) -> Boxes:
@@ -36,7 +26,7 @@ def moved_by(boxes: Boxes, offsets: Boxes) -> Boxes:
     return jnp.concatenate([centre - half, centre + half], -1)
 
 
-def suppress(
+def nms(
     boxes: Float[Array, "R 4"], scores: Float[Array, " R"], threshold: float, count: int
 ) -> tuple[Int[Array, " count"], Bool[Array, " count"]]:
     """Takes the best box, drops those that overlap it by more than `threshold`, and repeats.
@@ -46,14 +36,10 @@ def suppress(
 
     def take_best(scores: Float[Array, " R"], _: None) -> tuple[Array, tuple[Array, Array]]:
         best = scores.argmax()
-        dropped = (overlaps(boxes[best, None], boxes)[0] > threshold).at[best].set(True)
+        dropped = (iou(boxes[best, None], boxes)[0] > threshold).at[best].set(True)
         return jnp.where(dropped, -jnp.inf, scores), (best, scores[best] > -jnp.inf)
 
     return jax.lax.scan(take_best, scores, length=count)[1]
-
-
-def _area(sides: Float[Either, "... 2"]) -> Float[Either, "..."]:
-    return sides[..., 0] * sides[..., 1]
 
 
 def _centre_and_sides(boxes: Boxes) -> tuple[Float[Array, "... 2"], Float[Array, "... 2"]]:

@@ -2,12 +2,13 @@
 
 import collections
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from universal_vqa.vision.boxes import overlaps
+from universal_vqa.layers.spatial import iou
 
 MATCHING_OVERLAP = 0.5
 DUPLICATE_OVERLAP = 0.3  # with a surer box of the same class
@@ -20,6 +21,19 @@ class Labels(NamedTuple):
     classes: Int[np.ndarray, " N"]
 
 
+class Annotated(NamedTuple):
+    image: str
+    path: Path | None  # None if its file was not found
+    labels: Labels  # with boxes as fractions of the image
+
+
+class Annotations(NamedTuple):
+    """What the function named by `config.annotations` gives for a dataset, split and folder."""
+
+    classes: list[str]
+    pictures: list[Annotated]
+
+
 class Outcome(NamedTuple):
     truth: Labels
     found: Labels
@@ -28,7 +42,7 @@ class Outcome(NamedTuple):
 
 def recall(outcomes: Sequence[Outcome]) -> float:
     """The share of objects that have a box of their own, whatever its class."""
-    hits = sum(_claim(overlaps(found.boxes, truth.boxes)).sum() for truth, found, _ in outcomes)
+    hits = sum(_claim(iou(found.boxes, truth.boxes)).sum() for truth, found, _ in outcomes)
     return 100 * float(hits) / sum(len(outcome.truth.boxes) for outcome in outcomes)
 
 
@@ -38,7 +52,7 @@ def mean_average_precision(outcomes: Sequence[Outcome]) -> float:
     for truth, found, confidence in outcomes:
         kept = _without_duplicates(found, confidence)
         same = found.classes[kept, None] == truth.classes
-        hits = _claim(overlaps(found.boxes[kept], truth.boxes) * same)
+        hits = _claim(iou(found.boxes[kept], truth.boxes) * same)
         for index, hit in zip(kept, hits, strict=True):
             marks[found.classes[index]].append((-confidence[index], hit))
     objects = collections.Counter(c for outcome in outcomes for c in outcome.truth.classes)
@@ -61,7 +75,7 @@ def _claim(table: Float[np.ndarray, "N G"]) -> Bool[np.ndarray, " N"]:
 
 def _without_duplicates(found: Labels, confidence: Float[np.ndarray, " N"]) -> list[int]:
     """Indices, the surest first."""
-    table = overlaps(found.boxes, found.boxes) * (found.classes[:, None] == found.classes)
+    table = iou(found.boxes, found.boxes) * (found.classes[:, None] == found.classes)
     kept: list[int] = []
     for index in np.argsort(-confidence, kind="stable"):
         if table[index, kept].max(initial=0) <= DUPLICATE_OVERLAP:

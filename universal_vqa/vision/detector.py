@@ -24,8 +24,8 @@ from PIL import Image
 
 from universal_vqa.errors import UserError
 from universal_vqa.layers.linear import Linear, uniform
-from universal_vqa.layers.mode import widen
-from universal_vqa.vision.boxes import moved_by, suppress
+from universal_vqa.layers.precision import upcast
+from universal_vqa.vision.boxes import moved_by, nms
 from universal_vqa.vision.interface import Found, RegionNetwork
 from universal_vqa.vision.pictures import resized
 from universal_vqa.vision.resnet import Maps, ResNet, ResNetSettings, convolve, stride_after
@@ -112,10 +112,10 @@ class FasterRcnn(RegionNetwork):
         self.classifier = Linear(self.width, 1 + classes, bound=INITIAL_BOUND, rngs=rngs)
         self.box_offsets = Linear(self.width, 4 * classes, bound=INITIAL_BOUND / 10, rngs=rngs)
 
-    def look(self, pixels: UInt8[Array, "B H W 3"], dtype: DTypeLike) -> tuple[Maps, Guesses]:
+    def trunk(self, pixels: UInt8[Array, "B H W 3"], dtype: DTypeLike) -> tuple[Maps, Guesses]:
         maps = self.resnet(pixels, dtype, self.settings.trunk_stages)
         hidden = nnx.relu(convolve(maps, self.window[...]) + self.window_bias[...].astype(dtype))
-        hidden = widen(hidden)  # half precision would tie many anchors and blur their boxes
+        hidden = upcast(hidden)  # half precision would tie many anchors and blur their boxes
         objectness = self.objectness(hidden).reshape(len(maps), -1)
         return maps, Guesses(objectness, self.anchor_offsets(hidden).reshape(len(maps), -1, 4))
 
@@ -133,22 +133,22 @@ class FasterRcnn(RegionNetwork):
         scores, best = jax.lax.top_k(objectness, min(candidates, len(objectness)))
         boxes = moved_by(jnp.asarray(self.anchors())[best], offsets[best]).clip(0, self.corner())
         has_area = (boxes[:, 2:] - boxes[:, :2]).min(1) >= 1
-        kept, survived = suppress(boxes, jnp.where(has_area, scores, -jnp.inf), overlap, count)
+        kept, survived = nms(boxes, jnp.where(has_area, scores, -jnp.inf), overlap, count)
         return boxes[kept], survived
 
-    def judge(self, maps: Maps, proposals: Float[Array, "B R 4"]) -> Verdicts:
+    def head(self, maps: Maps, proposals: Float[Array, "B R 4"]) -> Verdicts:
         settings, batch = self.settings, proposals.shape[:2]
         crops = jax.vmap(roi_align, (0, 0, None))(maps, proposals / self.stride, settings.roi_size)
         crops = crops.reshape(-1, *crops.shape[2:])
         crops = self.resnet.through(crops, slice(settings.trunk_stages, None))
-        features = widen(crops).mean((1, 2)).reshape(*batch, -1)
+        features = upcast(crops).mean((1, 2)).reshape(*batch, -1)
         offsets = self.box_offsets(features).reshape(*batch, -1, 4)
         return Verdicts(features, self.classifier(features), offsets)
 
     def detect(self, pixels: UInt8[Array, "B H W 3"], dtype: DTypeLike) -> Detections:
-        maps, guesses = self.look(pixels, dtype)
+        maps, guesses = self.trunk(pixels, dtype)
         proposals, _ = jax.vmap(self.propose, (0, None))(guesses, False)
-        verdicts = self.judge(maps, proposals)
+        verdicts = self.head(maps, proposals)
         chances = jax.nn.softmax(verdicts.logits)[..., 1:]
         classes = chances.argmax(-1)
         boxes = moved_by(proposals, verdicts.offsets_for(classes) * HEAD_OFFSET_UNITS)

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt8
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt8, UInt32
 
-from universal_vqa.layers.mode import Mode
-from universal_vqa.vision.boxes import offsets_between, overlaps
+from universal_vqa.layers.spatial import iou
+from universal_vqa.vision.boxes import offsets_between
 from universal_vqa.vision.detector import HEAD_OFFSET_UNITS, FasterRcnn, Guesses
 
 PARTS = ("objectness_loss", "anchor_loss", "class_loss", "box_loss")
@@ -34,12 +35,16 @@ class Sample(NamedTuple):
 
 
 def detection_losses(
-    model: FasterRcnn, pixels: UInt8[Array, "B H W 3"], objects: Objects, mode: Mode
+    model: FasterRcnn,
+    pixels: UInt8[Array, "B H W 3"],
+    objects: Objects,
+    seeds: UInt32[Array, " B"],
+    dtype: DTypeLike,
 ) -> dict[str, Float[Array, " B"]]:
-    """The objects' boxes are fractions of the image."""
+    """The objects' boxes are fractions of the image. `seeds` sample each picture's anchors."""
     settings, anchors = model.settings, jnp.asarray(model.anchors())
     objects = objects._replace(boxes=objects.boxes * model.corner())
-    maps, guesses = model.look(pixels, mode.dtype)
+    maps, guesses = model.trunk(pixels, dtype)
 
     @jax.vmap
     def choose(seed: Array, objects: Objects, guesses: Guesses) -> tuple:
@@ -53,8 +58,8 @@ def detection_losses(
         chosen = jax.tree.map(lambda x: x[of_anchors.chosen], guesses)
         return of_anchors, chosen, sample, proposals[sample.chosen]
 
-    of_anchors, guessed, of_proposals, proposals = choose(jnp.asarray(mode.seeds), objects, guesses)
-    verdicts = model.judge(maps, proposals)
+    of_anchors, guessed, of_proposals, proposals = choose(seeds, objects, guesses)
+    verdicts = model.head(maps, proposals)
     regressed = verdicts.offsets_for(of_proposals.classes.clip(0))
     losses = (
         optax.sigmoid_binary_cross_entropy(guessed.objectness, of_anchors.classes >= 0),
@@ -75,7 +80,7 @@ def sample_anchors(
     key: PRNGKeyArray, anchors: Float[Array, "A 4"], objects: Objects, size: int
 ) -> Sample:
     """An object's closest anchors are positive however little they overlap it."""
-    table = overlaps(anchors, objects.boxes) * (objects.classes >= 0)
+    table = iou(anchors, objects.boxes) * (objects.classes >= 0)
     closest = (table > 0) & (table >= table.max(0) * (1 - 1e-5))  # ties, apart from rounding
     positive = closest.any(1) | (table.max(1) >= POSITIVE_ANCHOR)
     negative = ~positive & (table.max(1) < NEGATIVE_ANCHOR)
@@ -90,7 +95,7 @@ def sample_proposals(
     objects: Objects,
     size: int,
 ) -> Sample:
-    table = overlaps(proposals, objects.boxes) * (objects.classes >= 0)
+    table = iou(proposals, objects.boxes) * (objects.classes >= 0)
     positive = real & (table.max(1) >= POSITIVE_PROPOSAL)
     chosen, counts = _draw(key, positive, real & ~positive, size, PROPOSAL_POSITIVE_SHARE)
     return _label(proposals, objects, table, positive, chosen, counts)

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Float32, Int32, UInt8
 from PIL import Image
 
 from universal_vqa.errors import UserError
-from universal_vqa.layers.mode import widen
+from universal_vqa.layers.precision import upcast
 from universal_vqa.vision.interface import Found, RegionNetwork
 from universal_vqa.vision.pictures import resized
 from universal_vqa.vision.resnet import ResNet
@@ -72,7 +72,7 @@ class Pyramid(Grids):
 
     def regions(self, fitted: Canvas, dtype: DTypeLike) -> Found:
         def describe(patches: Float[Array, "P S S 3"]) -> Float[Array, "P D"]:
-            return widen(self.resnet(patches, dtype)).mean((1, 2))
+            return upcast(self.resnet(patches, dtype)).mean((1, 2))
 
         patches = jax.vmap(self.patches)(fitted).reshape(-1, self.size, self.size, 3)
         if jax.default_backend() == "cpu":
@@ -111,7 +111,7 @@ class PooledPyramid(Grids):
         return resized(image, self.size, self.size)
 
     def regions(self, fitted: UInt8[Array, "B S S 3"], dtype: DTypeLike) -> Found:
-        maps = widen(self.resnet(fitted, dtype))
+        maps = upcast(self.resnet(fitted, dtype))
         cells = maps.shape[1]
         x1, y1, x2, y2 = jnp.asarray(pyramid_boxes(self.grids)).T * cells
         weights = area_weights(y1, y2, cells)[:, :, None] * area_weights(x1, x2, cells)[:, None]

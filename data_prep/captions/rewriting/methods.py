@@ -14,10 +14,9 @@ from spacy.language import Language
 from data_prep.captions.records import Pair
 from data_prep.captions.rewriting.check import leaks, objection, tidy
 from data_prep.captions.rewriting.options import Rewriting
+from universal_vqa.inference.generator import open_generator
 from universal_vqa.text import t5_prompts
-from universal_vqa.text.t5_decoding import Writer
-from universal_vqa.training import runtime
-from universal_vqa.training.rewriting import open_writer
+from universal_vqa.text.t5_decoding import Generator
 
 TEMPERATURE = 1.0  # decoded greedily, a paraphrase is mostly a copy
 REMEMBERED = 100_000  # questions, for each method
@@ -103,7 +102,7 @@ class Method(abc.ABC):
 @dataclasses.dataclass
 class Paraphrase(Method):
     name = "paraphrase"
-    write: Writer
+    write: Generator
 
     def rewrite(self, questions: Sequence[str]) -> list[str]:
         prompts = [t5_prompts.paraphrase(text, self.rewriting.prompt) for text in questions]
@@ -113,8 +112,8 @@ class Paraphrase(Method):
 @dataclasses.dataclass
 class BackTranslation(Method):
     name = "back_translation"
-    leave: Writer
-    come_back: Writer
+    leave: Generator
+    come_back: Generator
 
     def route(self, question: str) -> str:
         return f"{self.name} through {self._language(question)}"
@@ -132,8 +131,7 @@ class BackTranslation(Method):
 
 
 def methods_for(rewriting: Rewriting, nlp: Language, seed: int) -> list[Method]:
-    runtime.start()
-    writer = functools.cache(open_writer)  # one checkpoint can serve in several places
+    writer = functools.cache(open_generator)  # one checkpoint can serve in several places
     methods: list[Method] = []
     if rewriting.paraphraser:
         methods.append(Paraphrase(rewriting, nlp, seed, writer(rewriting.paraphraser)))

@@ -1,7 +1,7 @@
 """Adding rewrites to a stream of pairs, a batch of images at a time."""
 
 import itertools
-import sys
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ from data_prep.captions.records import Pair
 from data_prep.captions.rewriting.check import tidy
 from data_prep.captions.rewriting.methods import dice, methods_for
 from data_prep.captions.rewriting.options import Rewriting
+
+logger = logging.getLogger(__name__)
 
 QUESTIONS_AT_ONCE = 1024  # enough to fill batches with prompts of like length
 PAIRS_AT_ONCE = 100_000
@@ -39,7 +41,7 @@ def rewritten(
             for method in methods:
                 yield from method.add(image.chosen, asked)
     for method in methods:
-        print(method.summary(), file=sys.stderr)
+        logger.warning(method.summary())
 
 
 def _chunks(pairs: Iterable[Pair], is_chosen: Callable[[Pair], bool]) -> Iterator[list[Image]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from universal_vqa.data.catalog import data_root, open_dataset
-from universal_vqa.errors import UserError
+from universal_vqa.errors import UserError, require_extra
 from universal_vqa.files import write_json
 from universal_vqa.reporting.analysis.answers import sub_phrase_rates
 from universal_vqa.reporting.analysis.statistics import Census, statistics
@@ -37,6 +37,8 @@ def analyze(
     if runs:
         rates = {k: v for run in runs for k, v in sub_phrase_rates(run, data_dir).items()}
         _publish(out / "sub_phrases.json", rates)
+    if datasets and points:
+        require_extra("analysis", "sklearn", "The t-SNE, which --points=0 leaves out,")
     censuses = [Census(dataset, points, seed) for dataset in datasets]
     if censuses:
         _publish(out / "statistics.json", statistics(censuses))

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from universal_vqa.checkpoints.files import latest_metadata
 from universal_vqa.data.catalog import Dataset, data_root, open_dataset, prepared_names
 from universal_vqa.data.question_set import read_questions
+from universal_vqa.data.sub_phrases import sub_phrases
 from universal_vqa.errors import UserError
+from universal_vqa.evaluation.results import predictions_path, read_results
+from universal_vqa.evaluation.submission import FORMS
 from universal_vqa.files import read_json
 from universal_vqa.reporting.analysis.statistics import main_answer
 from universal_vqa.scoring.vqa_text import normalise
-from universal_vqa.training.checkpoints import first_whole, read_card, saved_steps
-from universal_vqa.training.run_folder import read_results
-from universal_vqa.training.sub_phrases import sub_phrases
-from universal_vqa.training.submission import FORMS
 
 EXAMPLES = 100  # as many as the paper's authors read
 
@@ -31,8 +31,8 @@ def is_sub_phrase(answer: str, prediction: str) -> bool:
 def sub_phrase_rates(run: Path, data_dir: Path | None) -> dict[str, dict[str, Any]]:
     """A column for each split on which the run was scored."""
     columns = {}
-    for title, split in dict.fromkeys((r["dataset"], r["split"]) for r in read_results(run)):
-        if (file := run / "predictions" / f"{title}-{split}.json").exists():
+    for title, split in dict.fromkeys((r.dataset, r.split) for r in read_results(run)):
+        if (file := predictions_path(run, title, split)).exists():
             dataset = _find(title, run, data_dir)
             id_field, answer_field, _ = FORMS[dataset.protocol.results_form]
             predictions = {str(entry[id_field]): entry[answer_field] for entry in read_json(file)}
@@ -71,6 +71,6 @@ def _find(title: str, run: Path, data_dir: Path | None) -> Dataset:
 
 
 def _roots(run: Path, data_dir: Path | None) -> Iterator[Path]:
-    if not data_dir and (checkpoints := saved_steps(run, "best")):
-        yield Path(first_whole(checkpoints, read_card)[1]["data_dir"])
+    if not data_dir and (metadata := latest_metadata(run)):
+        yield Path(metadata.data_dir)
     yield data_root(data_dir)

@@ -1,0 +1,29 @@
+"""MAC, with its authors' recipe.
+
+uvqa train --config=configs/mac.py:dataset=vqa2
+"""
+
+from ml_collections import ConfigDict
+
+from universal_vqa.defaults import ByKind, answering_defaults, apply_ablation
+
+
+def get_config(arguments: str = "") -> ConfigDict:
+    config = answering_defaults(arguments, model="mac")
+    config.network.update(word_width=300, question_width=256, steps=12)
+    config.network.update(dropout=0.15, question_dropout=0.08)
+    # Its code has one right answer for each question, and these datasets have several.
+    config.loss = ByKind(config, "softmax", vqa1="bce", vqa2="bce", cvqa="bce", vqacp2="bce")
+    config.update(epochs=25, batch_size=64)
+    config.optimizer.update(name="adam", rate=1e-4, clip=8.0, average_decay=0.999)
+    config.schedule.halve_on_plateau = True
+
+    if config.size:  # for a CPU
+        config.network.update(word_width=32, question_width=32, steps=4)
+        config.network.update(dropout=0.0, question_dropout=0.0)
+        config.epochs = {"narrow": 22, "small": 6, "demo": 5}[config.size]
+        config.update(loss="softmax", batch_size=32 if config.size == "small" else 128, patience=0)
+        config.optimizer.update(name="adamax", rate=1e-2, clip=5.0, average_decay=0.0)
+        config.schedule.update(halve_on_plateau=False, warmup=0.03, cosine=True)
+    apply_ablation(config)
+    return config

@@ -1,0 +1,26 @@
+"""QCG, with its authors' recipe.
+
+uvqa train --config=configs/qcg.py:dataset=vqa2
+"""
+
+from ml_collections import ConfigDict
+
+from universal_vqa.defaults import answering_defaults, apply_ablation
+
+
+def get_config(arguments: str = "") -> ConfigDict:
+    config = answering_defaults(arguments, model="qcg")
+    config.network.update(word_width=300, width=1024, edge_width=512, kernels=8, neighbours=16)
+    config.network.update(classifier_width=0, dropout=0.5)  # a width of 0 is the number of answers
+    config.update(loss="bce_mean", epochs=40, batch_size=64)
+    config.optimizer.update(name="adam", rate=1e-4)
+    config.schedule.update(step_from=31, step_every=30, step_factor=0.5)
+
+    if config.size:  # for a CPU
+        config.network.update(word_width=32, width=64, edge_width=48, kernels=4, dropout=0.0)
+        config.epochs = {"narrow": 22, "small": 6, "demo": 5}[config.size]
+        config.update(loss="softmax", batch_size=32 if config.size == "small" else 128, patience=0)
+        config.optimizer.update(name="adamax", rate=1e-2, clip=5.0)
+        config.schedule.update(step_from=0, warmup=0.03, cosine=True)
+    apply_ablation(config)
+    return config

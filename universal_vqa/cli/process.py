@@ -1,0 +1,94 @@
+"""What a command changes in its own process. The library changes none of it."""
+
+import contextlib
+import ctypes
+import logging
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import platformdirs
+
+CACHE_BYTES = 2 << 30
+INT_MAX = 2**31 - 1
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -3, -4, -8
+LOGGERS = [logging.getLogger(name) for name in ("universal_vqa", "data_prep")]
+
+
+class _Console(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        stream = sys.stderr if record.levelno >= logging.WARNING else sys.stdout
+        tqdm.write(self.format(record), stream)  # above any progress bar
+        stream.flush()
+
+
+@contextlib.contextmanager
+def console() -> Iterator[None]:
+    """Prints what the library logs."""
+    handler, before = _Console(), [(logger.level, logger.propagate) for logger in LOGGERS]
+    for logger in LOGGERS:
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+    try:
+        yield
+    finally:
+        for logger, (level, propagate) in zip(LOGGERS, before, strict=True):
+            logger.propagate = propagate
+            logger.removeHandler(handler)
+            logger.setLevel(level)
+
+
+def start_jax() -> None:
+    """Joins the other processes of a distributed job, and turns on the compilation cache."""
+    import jax
+
+    from universal_vqa.parallel import distributed
+
+    # Before JAX starts its threads, since one with an arena of its own ignores the other settings.
+    _tune_malloc(M_ARENA_MAX, 1)
+    distributed.initialize()
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        cache = platformdirs.user_cache_path("universal_vqa") / "compiled"
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+    if jax.default_backend() == "cpu":
+        _keep_freed_memory()
+    _silence_orbax()
+    if not distributed.is_first_process():
+        for logger in LOGGERS:
+            logger.setLevel(logging.WARNING)
+
+
+def _keep_freed_memory() -> None:
+    """On a CPU every step allocates its buffers anew. glibc would return them to the system each
+    time, and touching fresh pages can cost as much as the arithmetic."""
+    if not _tune_malloc(M_TRIM_THRESHOLD, -1):
+        return
+    # The heap settles at up to four copies of a step's buffers, so the very largest are returned.
+    largest = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8
+    if not _tune_malloc(M_MMAP_THRESHOLD, min(largest, INT_MAX)):  # refused before glibc 2.35
+        _tune_malloc(M_MMAP_MAX, 0)
+
+
+def _tune_malloc(setting: int, value: int) -> bool:
+    return platform.libc_ver()[0] == "glibc" and ctypes.CDLL(None).mallopt(setting, value) == 1
+
+
+def _silence_orbax() -> None:
+    """When one read or write fails, Orbax prints a traceback for each of the others that were under
+    way, and then raises the error that we report."""
+
+    def unless_abandoned(unraisable: Any) -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(unraisable)
+
+    for name in ("absl", "asyncio"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    if sys.unraisablehook is sys.__unraisablehook__:
+        sys.unraisablehook = unless_abandoned

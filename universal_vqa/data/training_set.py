@@ -1,0 +1,83 @@
+"""From prepared datasets to the questions that a run learns from, and their vocabulary."""
+
+import collections
+from collections.abc import Sequence
+
+from universal_vqa.data import sampler
+from universal_vqa.data.answers import learned_answers
+from universal_vqa.data.catalog import Dataset
+from universal_vqa.data.examples import Part, open_part, open_store
+from universal_vqa.data.feature_store import Extractor
+from universal_vqa.data.vocabulary import RESERVED_WORDS, commonest
+from universal_vqa.errors import UserError
+from universal_vqa.text.tokenizer import Tokenizer
+
+# The grid's 512 values would drown the oracle's 19. Patches take the second paper's code.
+SPATIAL_CODE_OF_KIND = {"scene": "none", "pyramid": "position", "pooled_pyramid": "position"}
+
+
+def open_training_parts(
+    datasets: Sequence[Dataset],
+    splits: Sequence[str],
+    features: str,
+    tokenizer: Tokenizer,
+    skip_missing: bool,
+) -> list[Part]:
+    """Those splits of each dataset, or else its usual ones."""
+    parts = []
+    for dataset in datasets:
+        store, usual = open_store(dataset, features), dataset.protocol.train_splits
+        present = [split for split in usual if split in dataset.splits]
+        for split in dataset.named_splits(splits) or present or usual:
+            parts.append(open_part(dataset, split, store, tokenizer, skip_missing))
+            if split not in dataset.labelled:
+                raise UserError(f"{dataset.name}/{split} has no answers to train on.")
+    return parts
+
+
+def hold_out(parts: Sequence[Part], share: float) -> tuple[list[Part], list[Part]]:
+    """Divides by image, the same way for every seed."""
+    kept, held = [], []
+    for part in parts:
+        is_held = sampler.held_out(part.table.images.names, share)[part.table.images.codes]
+        kept.append(part.where(~is_held))
+        held.append(part.where(is_held))
+    if not all(part.chosen.any() for part in kept):
+        raise UserError(f"--config.holdout={share} leaves nothing to train on. Lower it.")
+    return kept, [part for part in held if part.chosen.any()]
+
+
+def count_words(parts: Sequence[Part]) -> collections.Counter[str]:
+    return sum((part.table.words.counts(part.chosen) for part in parts), collections.Counter())
+
+
+def list_words(counts: collections.Counter[str]) -> list[str]:
+    return [*RESERVED_WORDS, *(word for word in commonest(counts) if word not in RESERVED_WORDS)]
+
+
+def list_answers(parts: Sequence[Part], tokenizer: Tokenizer, most: int = 0) -> list[str]:
+    """Each dataset's answers by its own rule, joined."""
+    answers, datasets = [], datasets_of(parts)
+    for dataset in datasets:
+        trained_on = [part.split for part in parts if part.dataset is dataset]
+        answers += learned_answers(dataset, trained_on, tokenizer, most)
+    if not answers:
+        raise UserError(f"No answer in {datasets[0].name} is common enough to be learned.")
+    return list(dict.fromkeys(answers))
+
+
+def token_limit(parts: Sequence[Part]) -> int:
+    return max(part.dataset.protocol.max_tokens for part in parts)
+
+
+def longest_question(parts: Sequence[Part]) -> int:
+    return max(int(part.table.words.lengths.max()) for part in parts)
+
+
+def usual_spatial_code(datasets: Sequence[Dataset], extractor: Extractor) -> str:
+    takes_grid = any(dataset.protocol.spatial_grid for dataset in datasets)
+    return SPATIAL_CODE_OF_KIND.get(extractor.kind, "grid" if takes_grid else "none")
+
+
+def datasets_of(parts: Sequence[Part]) -> list[Dataset]:
+    return list({part.dataset.name: part.dataset for part in parts}.values())

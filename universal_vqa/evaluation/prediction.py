@@ -1,0 +1,37 @@
+"""Predicted answers for many questions, each exactly once."""
+
+import numpy as np
+from jaxtyping import Array, Int
+from ml_collections import ConfigDict
+
+from universal_vqa.checkpoints.specs import ModelSpec
+from universal_vqa.data.examples import Examples
+from universal_vqa.data.feature_store import Regions
+from universal_vqa.data.loader import Loader, Questions
+from universal_vqa.layers.precision import choose_precision
+from universal_vqa.layers.state import ModelDef, Weights
+from universal_vqa.parallel.mesh import Mesh
+
+
+class BatchPredictor:
+    def __init__(
+        self,
+        spec: ModelSpec,
+        model_def: ModelDef,
+        examples: Examples,
+        mesh: Mesh,
+        runtime: ConfigDict,
+    ):
+        self.loader = Loader(examples, mesh, runtime.features)
+        dtype = choose_precision(runtime.precision)
+
+        def predict(constants: tuple[Weights, Regions], questions: Questions) -> Int[Array, " B"]:
+            weights, resident = constants
+            batch = spec.batch(questions.rows, questions.regions(resident), dtype)
+            return spec.apply(model_def.build(weights.evaluated), batch).logits.argmax(1)
+
+        self._pass = mesh.one_pass(predict, min(runtime.eval_batch_size, len(examples)))
+
+    def __call__(self, weights: Weights) -> Int[np.ndarray, " Q"]:
+        loader = self.loader
+        return self._pass((weights, loader.resident), loader.read, len(loader.examples))

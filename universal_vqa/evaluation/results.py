@@ -1,0 +1,105 @@
+"""`results.json`: one typed entry for each evaluation of a run."""
+
+from pathlib import Path
+
+import filelock
+import msgspec
+
+from universal_vqa import __version__
+from universal_vqa.errors import UserError
+from universal_vqa.files import read_json, write_json
+
+
+class Scores(msgspec.Struct, kw_only=True):
+    """In percent."""
+
+    metric: str
+    score: float
+    count: int = 0
+    by_type: dict[str, float] = {}
+    measures: dict[str, float] = {}
+    breakdowns: dict[str, dict[str, float]] = {}
+
+
+class Guess(Scores):
+    """The scores of giving each type of question its commonest training answer."""
+
+    by: str
+
+
+class ZeroShotBaselines(msgspec.Struct):
+    exact_match: float
+    shuffled_images: float
+    always_yes: float
+    interval: float | None  # half-widths at 95%
+    gain_interval: float | None
+    captioned_images: int | None  # scored images that had captions in training, if that is known
+    captions_kept: bool
+    left_out: int = 0
+
+
+class Result(Scores, kw_only=True):
+    """One evaluation of one checkpoint. docs/scores.md explains each field."""
+
+    dataset: str
+    kind: str = ""
+    split: str
+    fingerprint: str = ""  # of the split's content
+    generated: bool = False
+    features: str
+    model: str = ""
+    checkpoint: str = "best"
+    step: int
+    train_splits: list[str]
+    seed: int = 0
+    version: str = __version__
+    trained_on_split: bool = False
+    overlap: int = 0
+    skipped: int = 0
+    truncated: int = 0
+    guess: Guess | None = None
+    zero_shot: ZeroShotBaselines | None = None
+
+    def repeats(self, earlier: "Result") -> bool:
+        """Whether both are of the same questions, metric and weights."""
+        keys = ("dataset", "split", "metric", "count", "checkpoint", "step")
+        same = all(getattr(self, key) == getattr(earlier, key) for key in keys)
+        if not earlier.fingerprint:
+            return same and (not self.fingerprint or self.score == earlier.score)
+        return same and self.fingerprint == earlier.fingerprint
+
+
+def read_results(workdir: Path) -> list[Result]:
+    if not (path := workdir / "results.json").exists():
+        return []
+    try:
+        entries = msgspec.convert(read_json(path), list[dict])
+        return [msgspec.convert(_upgraded(entry, workdir), Result) for entry in entries]
+    except msgspec.ValidationError as error:
+        raise UserError(
+            f"{path} is not a list of results: {error}. Delete it, and score the run again with "
+            "`uvqa eval`."
+        ) from error
+
+
+def record_result(workdir: Path, result: Result) -> None:
+    """Adds to `results.json`, in the place of any earlier entry for the same evaluation."""
+    with filelock.FileLock(workdir / ".results.lock"):
+        others = [earlier for earlier in read_results(workdir) if not result.repeats(earlier)]
+        write_json(workdir / "results.json", msgspec.to_builtins([*others, result]))
+
+
+def predictions_path(workdir: Path, dataset: str, split: str, checkpoint: str = "best") -> Path:
+    suffix = "" if checkpoint == "best" else f"-{checkpoint}"
+    return workdir / "predictions" / f"{dataset}-{split}{suffix}.json"
+
+
+def _upgraded(entry: dict, workdir: Path) -> dict:
+    """Version 0.1.0 named neither itself nor the checkpoint."""
+    if "version" in entry:
+        return entry
+    is_in = {
+        w: (workdir / f"checkpoints/{w}/{entry.get('step')}").exists() for w in ("best", "last")
+    }
+    checkpoint = "last" if is_in["last"] and not is_in["best"] else "best"
+    return {"version": "0.1.0", "checkpoint": checkpoint} | entry

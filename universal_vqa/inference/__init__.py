@@ -1,0 +1,1 @@
+"""Trained networks at work: answers, features from pictures, explanations, rewrites."""

@@ -1,0 +1,123 @@
+"""A region network with its weights: what `uvqa extract` and `answer()` both run."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from universal_vqa import plugins
+from universal_vqa.checkpoints.restore import Checkpoint, restore
+from universal_vqa.checkpoints.specs import DetectorSpec
+from universal_vqa.data.feature_store import Extractor
+from universal_vqa.errors import UserError
+from universal_vqa.layers.precision import choose_precision
+from universal_vqa.layers.state import ModelDef, split
+from universal_vqa.parallel.mesh import Mesh
+from universal_vqa.vision.backbone import read_backbone
+from universal_vqa.vision.interface import Found, RegionNetwork
+from universal_vqa.vision.pictures import Picture, open_picture
+from universal_vqa.vision.pyramid import PYRAMIDS, PyramidSettings
+from universal_vqa.vision.resnet import ResNet
+
+PIXEL_KINDS = (*PYRAMIDS, "detector")
+DETECTOR_GEOMETRY = ("image_width", "image_height", "regions", "region_overlap")
+
+
+def is_from_pixels(kind: str) -> bool:
+    return kind in PIXEL_KINDS or plugins.is_plugin(kind)
+
+
+class Extraction:
+    def __init__(
+        self,
+        kind: str,
+        origin: str,
+        geometry: Mapping[str, Any],
+        model_def: ModelDef,
+        arrays: Mapping[str, Any],
+    ):
+        self.model_def, self.arrays = model_def, jax.device_get(dict(arrays))
+        self.network: RegionNetwork = model_def.abstract
+        settings = {"weights": _digest(self.arrays), **geometry}
+        self.extractor = Extractor(kind, self.network.width, settings, origin)
+
+    @classmethod
+    def of_pyramid(cls, kind: str, origin: str, settings: PyramidSettings) -> "Extraction":
+        backbone = read_backbone(origin)
+        model_def = ModelDef(lambda _: PYRAMIDS[kind](ResNet(backbone.settings), settings))
+        arrays = {f"resnet.{path}": array for path, array in backbone.arrays.items()}
+        geometry = {"grids": list(settings.grids), "size": settings.size}
+        return cls(kind, backbone.origin, geometry, model_def, arrays)
+
+    @classmethod
+    def of_detector(cls, workdir: Path, checkpoint: Checkpoint) -> "Extraction":
+        geometry = {key: getattr(checkpoint.spec.settings, key) for key in DETECTOR_GEOMETRY}
+        arrays = checkpoint.weights.evaluated
+        return cls("detector", str(workdir.resolve()), geometry, checkpoint.model_def, arrays)
+
+    @classmethod
+    def of_plugin(cls, kind: str, origin: str, options: Mapping[str, Any]) -> "Extraction":
+        """`kind` names what makes a `RegionNetwork`, from `--from` if given and the options."""
+        origin = str(Path(origin).resolve()) if origin and Path(origin).exists() else origin
+        network = plugins.find({}, kind, "extractor")(*([origin] if origin else []), **options)
+        if not isinstance(network, RegionNetwork):
+            raise UserError(f"The extractor {kind} must make a universal_vqa.RegionNetwork.")
+        params, stats = split(network)
+        model_def = ModelDef(lambda _: nnx.clone(network))
+        return cls(kind, origin, {"options": dict(options)}, model_def, params | stats)
+
+    @classmethod
+    def matching(cls, extractor: Extractor, origin: str = "") -> "Extraction":
+        """The one that made those features. `origin` says where its weights have moved."""
+        origin, settings = origin or extractor.origin, extractor.settings
+        if plugins.is_plugin(extractor.kind):
+            found = cls.of_plugin(extractor.kind, origin, settings["options"])
+        elif extractor.kind == "detector":
+            found = cls.of_detector(Path(origin), restore(Path(origin), DetectorSpec))
+        else:
+            geometry = PyramidSettings(settings["grids"], settings["size"])
+            found = cls.of_pyramid(extractor.kind, origin, geometry)
+        if found.extractor != extractor:
+            raise UserError(f"{origin} does not hold the weights that made the run's features.")
+        return found
+
+    def fit(self, picture: Picture) -> Any:
+        return self.network.fit(open_picture(picture))
+
+    def on(self, devices: Sequence[jax.Device]) -> "Runner":
+        return Runner(self.model_def, self.arrays, devices)
+
+
+class Runner:
+    """Divides each batch among some of this process's devices."""
+
+    def __init__(self, model_def: ModelDef, arrays: dict[str, Any], devices: Sequence[jax.Device]):
+        def regions(arrays: dict[str, Any], fitted: Any) -> Found:
+            features, boxes = model_def.build(arrays).regions(fitted, choose_precision("auto"))
+            return features.astype(jnp.float16), boxes
+
+        self._mesh = mesh = Mesh(devices)
+        self._arrays = jax.device_put(arrays, mesh.replicated)
+        # Each device runs the whole network on its own pictures, loops over them included.
+        specs: dict = {
+            "in_specs": (mesh.replicated.spec, mesh.sharded.spec),
+            "out_specs": mesh.sharded.spec,
+        }
+        self._regions = jax.jit(jax.shard_map(regions, mesh=mesh.mesh, check_vma=False, **specs))
+
+    def __call__(self, fitted: Sequence[Any]) -> Found:
+        """Features as they are stored, and boxes. It does not wait for them."""
+        batch = jax.tree.map(lambda *parts: np.stack(parts), *fitted)
+        return self._regions(self._arrays, jax.device_put(batch, self._mesh.sharded))
+
+
+def _digest(arrays: Mapping[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(arrays):
+        digest.update(np.ascontiguousarray(arrays[path], "<f4").data)
+    return digest.hexdigest()[:16]

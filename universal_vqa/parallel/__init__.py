@@ -1,0 +1,1 @@
+"""Devices and processes: the data-parallel mesh, and joining a distributed job."""

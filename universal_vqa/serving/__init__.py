@@ -1,0 +1,1 @@
+"""`uvqa serve`: the web page on which runs answer side by side."""

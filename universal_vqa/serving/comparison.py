@@ -1,0 +1,88 @@
+"""Several runs that answer the same question about the same picture."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from universal_vqa.errors import UserError
+from universal_vqa.inference.evidence import explain
+from universal_vqa.inference.extraction import PIXEL_KINDS, is_from_pixels
+from universal_vqa.inference.predictor import Answer, Predictor
+from universal_vqa.reporting.drawing import draw_evidence
+from universal_vqa.reporting.runs import Run, find_runs, name_features
+from universal_vqa.reporting.style import data_url
+from universal_vqa.reporting.variants import name_variants
+from universal_vqa.vision.pictures import Picture, open_picture
+
+logger = logging.getLogger(__name__)
+
+MOST_RUNS = 8
+
+
+class Member(NamedTuple):
+    label: str
+    origin: str
+    model: Predictor
+
+
+class Reply(NamedTuple):
+    member: Member
+    answers: list[Answer]
+    caveats: list[str]
+    url: str  # of its evidence, drawn
+    panels: int
+
+
+class Comparison:
+    def __init__(self, paths: Sequence[Path], extractor_from: str | os.PathLike = ""):
+        self.members = []
+        for variant in name_variants(_able_runs(paths))[0]:
+            for run in variant.runs:
+                origin = f"{' + '.join(run.trained_on)}, {name_features(run.features)}"
+                model = Predictor(run.folder, extractor_from)
+                self.members.append(Member(variant.label, f"{origin}, seed {run.seed}", model))
+        # Compiles everything, and finds a missing backbone before anybody opens the page.
+        self.ask(Image.new("RGB", (64, 64)), "What is this?")
+
+    def ask(self, picture: Picture, question: str) -> list[Reply]:
+        image, replies = open_picture(picture), []
+        models = [member.model for member in self.members]
+        for member in self.members:
+            # Runs with one extractor share the first one's network, which remembers the picture.
+            extractor = member.model.spec.extractor
+            first = next(model for model in models if model.spec.extractor == extractor)
+            evidence = explain(member.model, first.regions(image), question, top=3)
+            panels = len(evidence.views)
+            url = data_url(draw_evidence(evidence, image, columns=2 if panels <= 4 else 4))
+            caveats = member.model.caveats(question)
+            replies.append(Reply(member, evidence.answers, caveats, url, panels))
+        return replies
+
+
+def _able_runs(paths: Sequence[Path]) -> list[Run]:
+    problems = {run: _problem(run) for run in find_runs(paths)}
+    able = [run for run, problem in problems.items() if not problem]
+    reasons = [f"{run.folder} {problem}." for run, problem in problems.items() if problem]
+    if not able:
+        kinds = ", ".join(PIXEL_KINDS)
+        advice = f"The page needs a run trained on features from pixels: {kinds}."
+        raise UserError("\n".join([*reasons, advice]))
+    if len(able) > MOST_RUNS:
+        raise UserError(f"That is {len(able)} runs, and the page holds {MOST_RUNS}. Name fewer.")
+    for reason in reasons:
+        logger.warning(f"Left out: {reason}")
+    return able
+
+
+def _problem(run: Run) -> str:
+    if not run.answers_questions:
+        return "answers no questions"
+    if not any(run.folder.glob("checkpoints/*/*")):
+        return "has no checkpoint"
+    if not is_from_pixels(run.features):
+        return f"takes {name_features(run.features)}, which cannot be computed from a picture"
+    return ""

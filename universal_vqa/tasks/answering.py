@@ -1,0 +1,154 @@
+"""The task of answering questions from labelled examples."""
+
+import dataclasses
+import logging
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from universal_vqa import plugins
+from universal_vqa.checkpoints.restore import restore
+from universal_vqa.data import sampler, training_set
+from universal_vqa.data.catalog import Dataset
+from universal_vqa.data.examples import Examples
+from universal_vqa.data.feature_store import Regions
+from universal_vqa.data.loader import Loader
+from universal_vqa.data.sampler import Indices, StepRandom
+from universal_vqa.data.vocabulary import Rows
+from universal_vqa.errors import UserError
+from universal_vqa.evaluation.evaluate import evaluate_split, evaluation_splits
+from universal_vqa.evaluation.prediction import BatchPredictor
+from universal_vqa.evaluation.results import Result
+from universal_vqa.layers.state import Arrays, ModelDef, Weights
+from universal_vqa.models.interface import Output, Targets
+from universal_vqa.tasks import transfer
+from universal_vqa.tasks.answering_data import TrainingData, describe, open_source
+from universal_vqa.tasks.losses import LOSSES
+from universal_vqa.tasks.task import Setup, Task
+from universal_vqa.text.word_vectors import load_word_vectors
+
+logger = logging.getLogger(__name__)
+
+
+def answering(setup: Setup) -> "Answering":
+    source = open_source(setup)
+    parts, held_out = training_set.hold_out(source.parts, setup.config.holdout)
+    answers = training_set.list_answers(parts, source.tokenizer, setup.config.max_answers)
+    metadata = describe(setup, source, parts, training_set.count_words(parts), answers)
+    return Answering(setup, TrainingData(parts, held_out, metadata, source.parent))
+
+
+def fine_tuning(setup: Setup) -> "Answering":
+    if not setup.config.init_from:
+        raise UserError("Name the run to continue with --config.init_from=RUN.")
+    return answering(setup)
+
+
+class Answering(Task):
+    metrics: tuple[str, ...] = ("loss", "score")
+
+    def __init__(self, setup: Setup, data: TrainingData):
+        super().__init__(setup)
+        config, self.data, self.metadata = setup.config, data, data.metadata
+        self.loss = plugins.find(LOSSES, config.loss, "loss")
+        self.spec = data.metadata.spec
+        self.model_def = ModelDef(self.spec.create_model)
+        self.roles = transfer.VocabularyArrays(self.spec, self.model_def)
+
+        self.examples = Examples(data.parts, self.spec.vocabulary)
+        owners = np.repeat(
+            [p.dataset.name for p in data.parts], [p.chosen.sum() for p in data.parts]
+        )
+        groups = [np.flatnonzero(owners == name) for name in config.dataset.split("+")]
+        self.sampler = sampler.mixture(groups, config.dataset_weights, config.seed)
+        self.loader = Loader(self.examples, self.mesh, config.runtime.features)
+        self.constants = self.loader.resident
+        self.held_out = Examples(data.held_out, self.spec.vocabulary) if data.held_out else None
+        if self.held_out:
+            self.predictor = BatchPredictor(
+                self.spec, self.model_def, self.held_out, self.mesh, config.runtime
+            )
+        self.metadata.model = dataclasses.replace(self.spec, softmax=self._has_softmax_loss())
+        self._announce()
+
+    def pretrained(self, fresh: Arrays) -> Arrays:
+        config, arrays = self.config, {}
+        if config.word_vectors:
+            if not self.roles.word_tables:
+                raise UserError(
+                    f"{config.model} has no table of words for --config.word_vectors to fill."
+                )
+            for name in self.roles.word_tables:
+                words, width = self.spec.vocabulary.words, fresh[name].shape[1]
+                arrays[name] = load_word_vectors(Path(config.word_vectors), words, width)
+        if config.init_from:
+            parent = (self.data.parent or restore(Path(config.init_from))).weights.evaluated
+            arrays |= transfer.inherit_arrays(fresh | arrays, parent, self.roles, config.new_head)
+        return arrays
+
+    def collate(self, rows: Indices, rng: StepRandom) -> Any:
+        return self.loader.read(rows)
+
+    def loss_and_metrics(
+        self, model: Any, constants: Regions | None, batch: Any
+    ) -> dict[str, Float[Array, " B"]]:
+        inputs = self.spec.batch(batch.rows, batch.regions(constants), self.dtype)
+        return self.answer_metrics(self.spec.apply(model, inputs), batch.rows)
+
+    def answer_metrics(self, output: Output, rows: Rows) -> dict[str, Float[Array, " B"]]:
+        targets = Targets(jnp.asarray(rows.answers), jnp.asarray(rows.scores))
+        earned = targets.scores * (targets.answers == output.logits.argmax(1, keepdims=True))
+        if jnp.shape(loss := self.loss(output, targets)) != (len(earned),):
+            raise UserError(f"The loss {self.config.loss} must give one value for each question.")
+        return {"loss": loss, "score": 100 * earned.sum(1)}
+
+    def validate(self, weights: Weights) -> float | None:
+        if not self.held_out:
+            return None
+        rows, predicted = self.held_out.rows, self.predictor(weights)
+        return 100 * float((rows.scores * (rows.answers == predicted[:, None])).sum(1).mean())
+
+    def scored_splits(self) -> list[tuple[Dataset, str]]:
+        datasets, chosen = training_set.datasets_of(self.data.parts), self.config.eval_splits
+        return [(d, split) for d in datasets for split in evaluation_splits(d, chosen)]
+
+    def finish(self, workdir: Path) -> list[Result]:
+        self.constants = self.loader.resident = None  # evaluation needs the device's memory
+        best = restore(workdir)
+        results = [evaluate_split(workdir, best, self.config, *s) for s in self.scored_splits()]
+        return [result for result in results if result]
+
+    def _has_softmax_loss(self) -> bool:
+        """A user's loss is known by whether it ignores a constant added to all logits."""
+        if not plugins.is_plugin(self.config.loss):
+            return self.config.loss == "softmax"
+        rows = self.examples.rows.take(np.zeros(2, int))
+        inputs = self.spec.batch(rows, self.examples.regions(rows.image))
+
+        def forward(arrays: Arrays) -> Output:
+            return self.spec.apply(self.model_def.build(arrays, jnp.zeros(2, jnp.uint32)), inputs)
+
+        shapes = jax.eval_shape(forward, self.model_def.params | self.model_def.stats)
+        zeros = jax.tree.map(jnp.zeros_like, shapes)
+        low, high = (
+            self.answer_metrics(zeros._replace(logits=zeros.logits + c), rows)["loss"]
+            for c in (0, 3)
+        )
+        return bool(np.allclose(low, high, rtol=1e-4))
+
+    def _announce(self) -> None:
+        vocabulary, examples = self.spec.vocabulary, self.examples
+        logger.info(
+            f"{len(examples):,} training questions and {len(self.held_out or ()):,} held out; "
+            f"{len(vocabulary.words):,} words; {len(vocabulary.answers):,} answers, with which the "
+            f"best possible training score is {100 * examples.rows.scores.max(1).mean():.2f}; "
+            f"{self.spec.extractor.kind} features, {'resident' if self.constants else 'streaming'}"
+        )
+        if examples.truncated:
+            logger.info(
+                f"{examples.truncated:,} questions are cut to {vocabulary.max_tokens} tokens."
+            )

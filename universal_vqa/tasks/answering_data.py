@@ -1,0 +1,112 @@
+"""What a run that answers questions learns from, and the model that this calls for."""
+
+import collections
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ml_collections import ConfigDict
+
+from universal_vqa.checkpoints.metadata import RunMetadata
+from universal_vqa.checkpoints.restore import Checkpoint, restore
+from universal_vqa.checkpoints.specs import ModelSpec
+from universal_vqa.data import training_set
+from universal_vqa.data.catalog import Dataset, open_dataset
+from universal_vqa.data.examples import Part
+from universal_vqa.data.vocabulary import Vocabulary
+from universal_vqa.tasks import transfer
+from universal_vqa.tasks.task import Setup
+from universal_vqa.text.tokenizer import Tokenizer, load_pieces, tokenizer_for
+
+
+class Source(NamedTuple):
+    """A config's training questions, before any are left out or held out."""
+
+    parts: list[Part]
+    tokenizer: Tokenizer
+    pieces: Sequence[str]
+    parent: Checkpoint | None  # a resumed run has no more need of it
+
+
+class TrainingData(NamedTuple):
+    parts: list[Part]
+    held_out: list[Part]
+    metadata: RunMetadata
+    parent: Checkpoint | None
+
+
+def open_source(setup: Setup) -> Source:
+    config, parent = setup.config, None
+    datasets = [open_dataset(setup.root, name) for name in config.dataset.split("+")]
+    if config.init_from and not setup.resumed:
+        parent = restore(Path(config.init_from))
+        transfer.inherit_config(config, parent.metadata, setup.explicit)
+    if earlier := setup.resumed or parent:
+        pieces = earlier.spec.vocabulary.pieces
+    else:
+        pieces = load_pieces(config.word_pieces) if config.word_pieces else ()
+    tokenizer = tokenizer_for(pieces)
+    parts = training_set.open_training_parts(
+        datasets, config.train_splits, config.features, tokenizer, config.skip_missing
+    )
+    _resolve(config, parts)
+    return Source(parts, tokenizer, pieces, parent)
+
+
+def describe(
+    setup: Setup,
+    source: Source,
+    parts: Sequence[Part],
+    words: collections.Counter[str],
+    answers: Sequence[str],
+) -> RunMetadata:
+    """Of a run that learns those words and answers. A resumed run keeps the ones that it has."""
+    config, first, parent = setup.config, parts[0], source.parent
+    tokens = min(config.max_tokens, training_set.longest_question(parts))
+    vocabulary = Vocabulary(training_set.list_words(words), answers, tokens, source.pieces)
+    network, extractor = config.network.to_dict(), first.store.extractor
+    spec = ModelSpec(
+        config.model, network, vocabulary, extractor, config.spatial_code, config.levels
+    )
+    if parent:
+        spec = transfer.extend(parent.spec, spec, config.new_head)
+    spec = setup.resumed.spec if setup.resumed else spec
+    for part in parts:
+        spec.check_features(part.store)
+
+    marks = {f"{p.dataset.title}/{p.split}": p.dataset.split_marks[p.split] for p in parts}
+    chosen = hashlib.sha256(b"".join(part.chosen.tobytes() for part in parts)).hexdigest()[:16]
+    metadata = RunMetadata(model=spec, fingerprints=marks | {"the choice of questions": chosen})
+    if setup.resumed:
+        setup.resumed.check_imported_features(first.dataset.collection, first.store)
+        metadata.train_splits, metadata.seen = setup.resumed.train_splits, setup.resumed.seen
+    else:
+        earlier = parent.metadata if parent else RunMetadata()
+        metadata.train_splits = [*earlier.train_splits, *marks]
+        metadata.seen = [*earlier.seen, *marks.values()]
+    if extractor.kind == "bottom_up":  # computed features name their weights
+        image = first.table.images.names[first.table.images.codes[first.chosen.argmax()]]
+        metadata.feature_checksums = {
+            first.dataset.collection: (image, first.store.checksum(image))
+        }
+    return metadata
+
+
+def _resolve(config: ConfigDict, parts: Sequence[Part]) -> None:
+    """Writes down what the datasets decide."""
+    datasets, extractor = training_set.datasets_of(parts), parts[0].store.extractor
+
+    def entry(dataset: Dataset, split: str) -> str:
+        return f"{dataset.name}/{split}" if len(datasets) > 1 else split
+
+    for dataset in datasets:
+        dataset.named_splits(config.eval_splits)  # refuses a wrong name before training
+    usual = (entry(d, s) for d in datasets for s in d.protocol.eval_splits if s in d.splits)
+    config.eval_splits = config.eval_splits or tuple(usual)
+    config.train_splits = tuple(entry(part.dataset, part.split) for part in parts)
+    config.features = extractor.kind
+    config.spatial_code = config.spatial_code or training_set.usual_spatial_code(
+        datasets, extractor
+    )
+    config.max_tokens = config.max_tokens or training_set.token_limit(parts)
