@@ -71,9 +71,10 @@ def saliency(model: Predictor, regions: Regions, question: str) -> Float[np.ndar
     spec, model_def = model.spec, model.model_def
 
     def lengths(arrays: Arrays, rows: Rows, regions: Regions) -> Float[Array, " N"]:
-        network, batch = model_def.build(arrays), spec.batch(rows, regions)
+        batch = spec.batch(rows, regions)
 
         def lead(features: Float[Array, "1 N D"]) -> Float[Array, ""]:
+            network = model_def.build(arrays)  # in here, since a layer may change its state
             logits = spec.apply(network, batch._replace(regions=features)).logits
             return logits.max() - logits.mean()  # what moves all answers alike chooses none
 

@@ -11,6 +11,8 @@ Found = tuple[Float[Array, "B N D"], Float[Array, "B N 4"]]  # boxes as fraction
 
 
 class RegionNetwork(nnx.Module):
+    """An extractor, which gives every picture `region_count` regions of `width` features."""
+
     region_count: int
     width: int
 
