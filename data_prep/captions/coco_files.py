@@ -4,7 +4,7 @@ import codecs
 import contextlib
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,20 @@ def is_coco(file: Path) -> bool:
     with contextlib.suppress(UserError):  # the table reader says on which line JSON is broken
         return all(next(_items(File(file), key), None) for key in ("images", "annotations"))
     return False
+
+
+def is_official(file: File) -> bool:
+    """Anybody's file can have COCO's layout and numbers, so it must name COCO itself."""
+    first = next(_items(file, "images"), None)
+    if not isinstance(first, dict):
+        return False
+    prefix = f"COCO_{file.name.removeprefix('captions_').removesuffix('.json')}_"
+    return names_coco(first) or str(first.get("file_name")).startswith(prefix)
+
+
+def names_coco(record: Mapping[str, Any]) -> bool:
+    has_address = re.search(r"(cocodataset|mscoco)\.org/", str(record.get("coco_url")))
+    return bool(has_address or record.get("coco_id") or record.get("cocoid"))
 
 
 def _items(file: File, key: str) -> Iterator[Any]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from data_prep.captions.coco_files import COCO_FILE, coco_captions, is_coco
+from data_prep.captions.coco_files import COCO_FILE, coco_captions, is_coco, is_official, names_coco
 from data_prep.captions.lexicon import COLORS
 from data_prep.captions.records import METHODS, TYPES, Caption, Pair
 from data_prep.datasets import columns
@@ -32,6 +32,16 @@ def read_captions(path: Path) -> Iterator[Caption]:
             raise UserError(f"{path} has no file like captions_train2014.json.")
     file = columns.table_in(path)
     return coco_captions([File(file)]) if is_coco(file) else _table_captions(file)
+
+
+def is_about_coco(path: Path) -> bool:
+    """Whether the source itself says that its pictures are COCO's."""
+    if (path.is_dir() or path.suffix.lower() == ".zip") and (files := Source(path).find(COCO_FILE)):
+        return any(map(is_official, files.values()))
+    if is_coco(file := columns.table_in(path)):
+        return is_official(File(file))
+    first = next(read_rows(file, lambda names: columns.has_column(names, "image")), None)
+    return first is not None and names_coco(first.cells)
 
 
 def _table_captions(file: Path) -> Iterator[Caption]:

@@ -6,7 +6,6 @@ import dataclasses
 import gc
 import itertools
 import multiprocessing
-import os
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
@@ -16,9 +15,11 @@ from tqdm import tqdm
 
 from data_prep.captions.grouping import Chunk, grouped
 from data_prep.captions.pipeline import load_pipeline
-from data_prep.captions.reading import holds_pairs
+from data_prep.captions.reading import holds_pairs, is_about_coco
 from data_prep.captions.records import METHODS, Pair
 from data_prep.captions.rewriting.options import Rewriting
+from data_prep.cores import usable_cores
+from data_prep.datasets.coco import CocoRelease
 from universal_vqa.errors import UserError, choose
 from universal_vqa.files import replacing
 
@@ -60,7 +61,10 @@ def write_pairs(path: Path, out: Path, options: Options) -> collections.Counter[
     counts: collections.Counter[tuple[str, str]] = collections.Counter()
     with replacing(out) as partial, partial.open("wb") as file:
         for pair in synthesize(path, options):
-            file.write(msgspec.json.encode(pair._asdict()) + b"\n")
+            if not counts:
+                is_coco = is_about_coco(path)
+            origin = {"coco_id": CocoRelease.key_of(Path(pair.image).stem)} if is_coco else {}
+            file.write(msgspec.json.encode(pair._asdict() | origin) + b"\n")
             counts[pair.method, pair.type] += 1
         if not counts:
             raise UserError(f"No question could be made from {path}. Captions must be in English.")
@@ -81,7 +85,7 @@ def _answered(
     chunks: Iterator[Chunk], options: Options
 ) -> Generator[tuple[int, list[Pair]], None, None]:
     """In order. Only a few chunks are under way at a time, however slowly the pairs are taken."""
-    first = list(itertools.islice(chunks, options.workers or os.cpu_count() or 1))
+    first = list(itertools.islice(chunks, options.workers or usable_cores()))
     jobs = enumerate(itertools.chain(first, chunks))
     if len(first) == 1:
         yield from (_work(number, chunk, options.seed, options.pipeline) for number, chunk in jobs)

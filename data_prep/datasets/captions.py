@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from data_prep.captions.synthesis import Options
 
 VAL_SHARE = 0.05
-COCO_NAME = re.compile(r"(COCO_\w+_)?000000\d{6}(\.jpg)?")  # a barcode has twelve digits too
+COCO_NAME = re.compile(r"(COCO_\w+_)?000000\d{6}(\.jpg)?")
 SCENE_NAME = re.compile(r"CLEVR_\w+_\d{6}\.png")
 
 
@@ -37,7 +37,7 @@ class Pictures(NamedTuple):
 
 
 class Captions(Release):
-    protocol = Protocol("accuracy", max_tokens=20, guess_by="family")
+    protocol = Protocol("normalised_accuracy", max_tokens=20, guess_by="family")
     flags = ("images", "synthesis")
 
     def __init__(self, path: Path, images: Path | None = None, synthesis: "Options | None" = None):
@@ -99,14 +99,17 @@ class Captions(Release):
 
 def _find_pictures(first: str, path: Path, images: Path | None) -> Pictures:
     """COCO's photographs and generated scenes keep the keys that their questions know them by."""
+    from data_prep.captions.reading import is_about_coco
+
     beside = path if path.is_dir() else path.parent
-    if COCO_NAME.fullmatch(Path(first).name):
+    own = PictureFolder(images or beside)
+    # A name alone counts only if it says COCO, and there is no picture to go by.
+    if is_about_coco(path) or (Path(first).name.startswith("COCO_") and not own.candidates(first)):
         folder = beside.parent if beside.name == "annotations" else beside
         return Pictures(COLLECTION, images or folder, _coco_key)
     if SCENE_NAME.fullmatch(first) and (scenes := scene_files(Source(beside))):
         key = functools.partial(re.sub, r"\.png$", "")
         return Pictures(scene_collection(scenes), beside, key, Clevr(beside).generated)
-    own = PictureFolder(images or beside)
 
     def own_key(name: str) -> str:
         try:

@@ -24,13 +24,14 @@ from data_prep.datasets.rows import MissingHeaderError, Row, read_rows, without_
 from universal_vqa.data.catalog import Dataset, Protocol
 from universal_vqa.data.question import Question
 from universal_vqa.errors import UserError
+from universal_vqa.scoring.normalised import are_votes, marks_of, normalised
 
 ANSWER_COLUMN = re.compile(r"answers?_?\d*")
 VAL_SHARE = 0.1
 
 
 class Custom(Release):
-    protocol = Protocol("accuracy", max_tokens=45, guess_by="family")
+    protocol = Protocol("normalised_accuracy", max_tokens=45, guess_by="family")
     flags = ("images",)
 
     def __init__(self, path: Path, images: Path | None = None):
@@ -67,6 +68,9 @@ class Custom(Release):
     def targets(self, question: Question) -> Mapping[str, float]:
         """Alternatives all score 1, and an answer given less often than another scores less."""
         votes = collections.Counter(question.answers).most_common()
+        if are_votes(question.answers):
+            marks = marks_of(question)
+            return {answer: marks[normalised(answer)] for answer, _ in votes}
         return {answer: count / votes[0][1] for answer, count in votes}
 
     def spell(self, answer: str) -> str:

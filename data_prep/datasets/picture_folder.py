@@ -27,6 +27,7 @@ class PictureFolder:
     def __init__(self, folder: Path):
         self.folder = folder.resolve()
         self.key = functools.cache(self._key)
+        self._by_ending = functools.cache(self._index)
 
     @property
     def collection(self) -> str:
@@ -35,7 +36,7 @@ class PictureFolder:
 
     def _key(self, name: str) -> str:
         """PATH@DIGEST, for a picture as a table names it."""
-        paths = self._candidates(name)
+        paths = self.candidates(name)
         if not paths:
             raise UserError(
                 f"there is no picture {name!r} in {self.folder}. Correct the name, or give the "
@@ -48,36 +49,43 @@ class PictureFolder:
 
     def locate(self, keys: Iterable[str]) -> dict[str, Path]:
         """The files of those `keys` that are here, even if they have moved within the folder."""
+
+        @functools.cache
+        def by_digest(name: str) -> dict[str, Path]:
+            return {_digest(path): path for path in reversed(self.candidates(name))}
+
         found = {}
         for key in keys:
             name, _, digest = key.rpartition("@")
-            paths = self._candidates(name) or self._candidates(PurePosixPath(name).name)
-            if same := next((path for path in paths if _digest(path) == digest), None):
-                found[key] = same
-            elif paths:
+            if digest in (here := by_digest(name) or by_digest(PurePosixPath(name).name)):
+                found[key] = here[digest]
+            elif here:
                 raise UserError(
-                    f"{paths[0]} has changed since it was prepared. Run `uvqa prepare` again."
+                    f"{min(here.values())} has changed since it was prepared. Run `uvqa prepare` "
+                    "again."
                 )
         return found
 
-    def _candidates(self, name: str) -> list[Path]:
+    def candidates(self, name: str) -> list[Path]:
+        """The files that a table could mean by `name`."""
         name = name.replace("\\", "/")
         if os.path.isfile(self.folder / name):  # noqa: PTH113 (pathlib's raises on a long name)
             return [self.folder / name]
         parts = PurePosixPath(_folded(name)).parts or ("",)
-        return [
-            path
-            for path in self._by_name.get(parts[-1], [])
-            if Path(_folded(str(path))).parts[-len(parts) : -1] == parts[:-1]
-        ]
+        return self._by_ending(len(parts)).get(parts, [])
+
+    def _index(self, length: int) -> dict[tuple[str, ...], list[Path]]:
+        """The pictures by the last `length` parts of their paths, with and without the suffix."""
+        index = collections.defaultdict(list)
+        for path in self._pictures:
+            parents = tuple(map(_folded, path.parts[-length:-1]))
+            for name in (path.name, path.stem):
+                index[*parents, _folded(name)].append(path)
+        return index
 
     @functools.cached_property
-    def _by_name(self) -> dict[str, list[Path]]:
-        index = collections.defaultdict(list)
-        for path in pictures_under(self.folder):
-            index[_folded(path.name)].append(path)
-            index[_folded(path.stem)].append(path)
-        return index
+    def _pictures(self) -> list[Path]:
+        return list(pictures_under(self.folder))
 
 
 def content_of(key: str) -> str:

@@ -3,7 +3,6 @@ their questions anew."""
 
 import collections
 import dataclasses
-import functools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
@@ -15,7 +14,7 @@ from data_prep.source import File, Source
 from universal_vqa.data.catalog import Protocol
 from universal_vqa.data.question import Question
 from universal_vqa.errors import UserError
-from universal_vqa.scoring.vqa import consensus
+from universal_vqa.scoring.vqa import mark_for_votes
 from universal_vqa.scoring.vqa_text import normalise
 
 ARCHIVES = [
@@ -103,12 +102,7 @@ class VqaLayout(CocoRelease):
         """What the metric would give for each answer."""
         votes = collections.Counter(map(normalise, question.answers))
         main = normalise(question.details["commonest"] or votes.most_common(1)[0][0])
-        return {name: _mark(votes[name], len(question.answers)) for name in (main, *votes)}
-
-
-@functools.cache
-def _mark(votes: int, people: int) -> float:
-    return round(consensus((True,) * votes + (False,) * (people - votes)), 6)
+        return {name: mark_for_votes(votes[name], len(question.answers)) for name in (main, *votes)}
 
 
 def _join(questions: Iterator[Asked], file: File) -> Iterator[tuple[Asked, Annotation]]:

@@ -5,6 +5,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
 
+from universal_vqa.errors import UserError
 from universal_vqa.scoring.score import Labelled, Score, percent_by
 from universal_vqa.scoring.vqa_text import drop_punctuation, normalise, trim
 
@@ -15,6 +16,11 @@ Matches = tuple[bool, ...]  # whether the prediction is each person's answer
 def consensus(matches: Matches) -> float:
     """Three matches earn full marks, averaged over leaving out each person in turn."""
     return _add(min(1, (sum(matches) - own) / 3) for own in matches) / len(matches)
+
+
+@functools.cache
+def mark_for_votes(votes: int, people: int) -> float:
+    return round(consensus((True,) * votes + (False,) * (people - votes)), 6)
 
 
 def matches_2021(answers: Sequence[str], prediction: str) -> Matches:
@@ -48,6 +54,11 @@ def _score(
     questions: Sequence[Labelled],
     predictions: Sequence[str],
 ) -> Score:
+    if lone := next((question for question in questions if len(question.answers) == 1), None):
+        raise UserError(
+            f"{metric} compares people's answers, and question {lone.id} has only one. Leave out "
+            "--metric."
+        )
     # By id, so that the order of a file cannot tip a tie.
     pairs = sorted(zip(questions, predictions, strict=True), key=lambda p: p[0].id.zfill(20))
     marks = [consensus(matches(question.answers, given)) for question, given in pairs]
