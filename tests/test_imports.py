@@ -14,8 +14,8 @@ SOURCES = [*ROOT.glob("universal_vqa/**/*.py"), *ROOT.glob("data_prep/**/*.py")]
 LAYERS = [
     {"errors"},
     {"files", "plugins"},
-    {"scoring", "layers", "parallel"},
-    {"hub", "models"},
+    {"scoring", "layers"},
+    {"hub", "models", "parallel"},
     {"text", "vision", "config"},
     {"data", "defaults"},
     {"checkpoints"},

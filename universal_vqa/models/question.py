@@ -18,4 +18,4 @@ class QuestionEncoder(nnx.Module):
         if self.word_dropout and self.word_dropout.active:
             words = self.word_dropout(table[batch.tokens].astype(dtype))
             return self.rnn(words, mask=batch.token_mask)
-        return self.rnn.read_words(table.astype(dtype), batch.tokens, batch.token_mask)
+        return self.rnn.read_words(table, batch.tokens, batch.token_mask, dtype)

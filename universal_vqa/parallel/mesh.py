@@ -14,6 +14,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Int
 
 from universal_vqa.errors import UserError
+from universal_vqa.layers import kernels
 
 AXIS = "data"
 # Grain's default reads 500 batches ahead, which is gigabytes of region features.
@@ -58,7 +59,8 @@ class Mesh:
 
     def jit(self, function: Callable[..., Any], **options: Any) -> Any:
         """Compiles a function whose results every device gets whole."""
-        return jax.jit(function, out_shardings=self.replicated, **options)
+        traced = kernels.tracing_for(self.mesh)(function)
+        return jax.jit(traced, out_shardings=self.replicated, **options)
 
     def one_pass(self, function: Callable[[Any, Any], Any], batch_size: int) -> Pass:
         """Turns `function(constants, batch)` into `run(constants, read, count)`, which gives every

@@ -6,36 +6,77 @@ one large product after it.
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from universal_vqa.layers.kernels import backend, product
+from universal_vqa.layers.kernels.cell import Cell, State
 from universal_vqa.layers.precision import upcast
 
-State = tuple[Float[Array, "B H"], ...]  # the hidden state first, then any memory
-
-
-class Cell(NamedTuple):
-    # From the input's share of the gates, the hidden state's share and the state, to the next one.
-    update: Callable[[Float[Array, "B G"], Float[Array, "B G"], State], State]
-    state_parts: int
+# From some directions, and a sequence with whatever stands beside it, to the input's term of those
+# directions' gates, side by side.
+Projection = Callable[..., Float[Array, "... G"]]
+StateWeights = tuple[Float[Array, "H G"], Float[Array, " G"]]
 
 
 def recur(
+    cell: Cell,
+    project: Projection,
+    parts: Sequence[Array],
+    weights: Sequence[StateWeights],
+    mask: Bool[Array, "B T"],
+    dtype: jnp.dtype,
+) -> tuple[Float[Array, "B T D*H"], Float[Array, "B D*H"]]:
+    """The hidden states after each step, and those with which the D directions end.
+
+    `parts` is a sequence [B, T, ...], then what stands beside each step. All start from zeros, and
+    a masked step changes nothing.
+    """
+    directions, (sequence, *beside) = range(len(weights)), parts
+    if backend() == "gpu":
+        from universal_vqa.layers.kernels import fused_recurrence  # Pallas is slow to import
+
+        if fused_recurrence.is_usable(len(mask), len(weights[0][0]), dtype):
+            inputs = project(directions, *parts).reshape(*mask.shape, len(weights), -1)
+            kernel, bias = map(jnp.stack, zip(*weights, strict=True))
+            states = fused_recurrence.recur(
+                cell, inputs, kernel.astype(dtype), bias, jnp.int32(mask)
+            )
+            ends = [states[:, d - 1, d] for d in directions]
+            return states.reshape(*mask.shape, -1), jnp.concatenate(ends, -1)
+
+    def in_order(x: Array, direction: int) -> Array:
+        return x.swapaxes(0, 1)[:: -1 if direction else 1]
+
+    loops = [
+        (
+            project([d], in_order(sequence, d), *(part[None] for part in beside)),
+            *(array.astype(dtype) for array in weights[d]),
+            in_order(mask, d),
+        )
+        for d in directions
+    ]
+    run = functools.partial(_plain if backend() == "plain" else _recur, cell)
+    if product.on_cpu():
+        hidden = [run(*loop) for loop in loops]
+    else:  # one batched loop halves the kernel launches
+        hidden = list(jax.vmap(run)(*map(jnp.stack, zip(*loops, strict=True))))
+    states = jnp.concatenate([hidden[0], *(each[::-1] for each in hidden[1:])], -1)
+    ends = jnp.concatenate([each[-1] for each in hidden], -1)
+    return states.swapaxes(0, 1).astype(dtype), ends.astype(dtype)
+
+
+def _plain(
     cell: Cell,
     inputs: Float[Array, "T B G"],
     kernel: Float[Array, "H G"],
     bias: Float[Array, " G"],
     mask: Bool[Array, "T B"],
 ) -> Float[Array, "T B H"]:
-    """The hidden state after each step, from a state of zeros. A masked step changes nothing."""
-    if backend() != "plain":
-        return _recur(cell, inputs, kernel, bias, mask)
-
     def step(state: State, now: tuple[Array, Array]) -> tuple[State, Array]:
         x, keep = now
         return _advance(cell, x, state[0].astype(x.dtype) @ kernel + bias, state, keep)
@@ -50,8 +91,8 @@ def _zeros(cell: Cell, inputs: Array, kernel: Array) -> State:
 def _advance(
     cell: Cell, from_input: Array, from_state: Array, state: State, keep: Array
 ) -> tuple[State, Array]:
-    new = cell.update(upcast(from_input), upcast(from_state), state)
-    state = tuple(jnp.where(keep[:, None], a, b) for a, b in zip(new, state, strict=True))
+    x, h = (jnp.split(term, cell.gates, -1) for term in (from_input, from_state))
+    state = cell.step(x, h, state, keep)
     return state, state[0]
 
 

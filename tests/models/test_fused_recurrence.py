@@ -1,0 +1,42 @@
+"""The Pallas kernels, interpreted on the CPU, against a plain scan."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+from universal_vqa.layers.kernels import fused_recurrence
+from universal_vqa.layers.recurrent import GRU, LSTM
+
+
+@pytest.mark.parametrize(("layer", "directions"), [(GRU, 1), (GRU, 2), (LSTM, 2)])
+def test_states_and_gradients_equal_a_plain_scans(monkeypatch, layer, directions):
+    for name in ("FORWARD", "BACKWARD"):  # so that there are several of each
+        monkeypatch.setattr(fused_recurrence, name, fused_recurrence.Tiles(16, 16, 16, 4, 2))
+    monkeypatch.setattr(fused_recurrence, "is_usable", lambda *_: True)
+    rng = np.random.default_rng(0)
+    graph, state = nnx.split(layer(5, 32, directions=directions, rngs=nnx.Rngs(0)))
+    x, mask = rng.standard_normal((32, 3, 5), "f"), rng.random((32, 3)) < 0.7
+
+    def objective(state, x):
+        states, summary = nnx.merge(graph, state)(x, mask=mask)
+        return jnp.sin(states * np.arange(3)[:, None]).sum() + jnp.cos(3 * summary).sum(), states
+
+    results = []
+    for form in ("gpu", "plain"):
+        monkeypatch.setenv("UVQA_KERNELS", form)
+        results.append(jax.jit(jax.grad(objective, (0, 1), has_aux=True))(state, x))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), *results)
+
+
+def test_the_plain_form_takes_forward_derivatives(monkeypatch):
+    monkeypatch.setenv("UVQA_KERNELS", "plain")
+    gru, x = GRU(2, 3, rngs=nnx.Rngs(0)), jnp.ones((1, 4, 2))
+
+    def summary(x):
+        return gru(x, mask=np.ones((1, 4), bool)).summary
+
+    np.testing.assert_allclose(
+        *jax.jit(lambda x: (jax.jacfwd(summary)(x), jax.jacrev(summary)(x)))(x), atol=1e-6
+    )
