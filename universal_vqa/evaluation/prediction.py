@@ -8,7 +8,7 @@ from universal_vqa.checkpoints.specs import ModelSpec
 from universal_vqa.data.examples import Examples
 from universal_vqa.data.feature_store import Regions
 from universal_vqa.data.loader import Loader, Questions
-from universal_vqa.layers.precision import choose_precision
+from universal_vqa.layers.precision import activation_type
 from universal_vqa.layers.state import ModelDef, Weights
 from universal_vqa.parallel.mesh import Mesh
 
@@ -23,7 +23,7 @@ class BatchPredictor:
         runtime: ConfigDict,
     ):
         self.loader = Loader(examples, mesh, runtime.features)
-        dtype = choose_precision(runtime.precision)
+        dtype = activation_type(runtime.precision)
 
         def predict(constants: tuple[Weights, Regions], questions: Questions) -> Int[Array, " B"]:
             weights, resident = constants

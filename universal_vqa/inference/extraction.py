@@ -15,7 +15,7 @@ from universal_vqa.checkpoints.restore import Checkpoint, restore
 from universal_vqa.checkpoints.specs import DetectorSpec
 from universal_vqa.data.feature_store import Extractor
 from universal_vqa.errors import UserError
-from universal_vqa.layers.precision import choose_precision
+from universal_vqa.layers.precision import activation_type
 from universal_vqa.layers.state import ModelDef, split
 from universal_vqa.parallel.mesh import Mesh
 from universal_vqa.vision.backbone import read_backbone
@@ -98,7 +98,7 @@ class Runner:
 
     def __init__(self, model_def: ModelDef, arrays: dict[str, Any], devices: Sequence[jax.Device]):
         def regions(arrays: dict[str, Any], fitted: Any) -> Found:
-            features, boxes = model_def.build(arrays).regions(fitted, choose_precision("auto"))
+            features, boxes = model_def.build(arrays).regions(fitted, activation_type("auto"))
             return features.astype(jnp.float16), boxes
 
         self._mesh = mesh = Mesh(devices)

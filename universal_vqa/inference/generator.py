@@ -7,7 +7,7 @@ from tokenizers import Tokenizer
 
 from universal_vqa.checkpoints.restore import restore
 from universal_vqa.checkpoints.specs import RewriterSpec
-from universal_vqa.layers.precision import choose_precision
+from universal_vqa.layers.precision import activation_type
 from universal_vqa.layers.state import ModelDef
 from universal_vqa.text.t5 import T5
 from universal_vqa.text.t5_checkpoint import PretrainedT5, read_t5
@@ -15,7 +15,7 @@ from universal_vqa.text.t5_decoding import Generator
 
 
 def open_generator(name: str) -> Generator:
-    return Generator(*open_model(name, choose_precision("auto")))
+    return Generator(*open_model(name, activation_type("auto")))
 
 
 def open_model(name: str, dtype: str = "float32") -> tuple[T5, Tokenizer]:

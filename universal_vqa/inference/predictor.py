@@ -22,7 +22,7 @@ from universal_vqa.data.question import MAX_CHARACTERS
 from universal_vqa.data.vocabulary import Rows
 from universal_vqa.errors import UserError
 from universal_vqa.inference.extraction import Extraction, Runner, is_from_pixels
-from universal_vqa.layers.precision import choose_precision
+from universal_vqa.layers.precision import activation_type
 from universal_vqa.layers.state import Arrays
 from universal_vqa.layers.weight_norm import Norm, assume_norms, measure_norms
 from universal_vqa.models.interface import Output
@@ -47,7 +47,7 @@ class Predictor:
         self._origin, self._device = str(extractor_from), jax.local_devices()[0]
         self.arrays = jax.device_put(checkpoint.weights.evaluated, self._device)
         self._remembered = collections.OrderedDict[bytes, Regions]()
-        dtype = choose_precision(self.metadata.config["runtime"]["precision"])
+        dtype = activation_type(self.metadata.config["runtime"]["precision"])
         to_scores = jax.nn.softmax if self.spec.softmax else jax.nn.sigmoid
 
         def respond(

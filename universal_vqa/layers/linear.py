@@ -51,9 +51,8 @@ class Linear(nnx.Module):
         return affine(parts, [kernel[...] for kernel in self.kernels], self.bias[...])
 
     def term(self, index: int, part: Float[Array, "B ... D"]) -> Float[Array, "B ... H"]:
-        """One part's term of the sum, to be computed once and used often. The first has b."""
-        bias = self.bias[...] if index == 0 else jnp.zeros(())
-        return affine([part], [self.kernels[index][...]], bias)
+        """One part's term of the sum, to be computed once and used often. None has b."""
+        return multiply(part, self.kernels[index][...])
 
 
 class GlorotLinear(Linear):
@@ -69,6 +68,13 @@ class GlorotLinear(Linear):
 
 def glorot_bound(inputs: int, outputs: int) -> float:
     return (6 / (inputs + outputs)) ** 0.5
+
+
+def side_by_side(layers: Sequence[Linear], *parts: Part) -> Float[Array, "B ... L*H"]:
+    """The results of several layers on the same input, from one product."""
+    of_parts = zip(*(layer.kernels for layer in layers), strict=True)
+    kernels = [jnp.hstack([kernel[...] for kernel in same]) for same in of_parts]
+    return affine(parts, kernels, jnp.hstack([layer.bias[...] for layer in layers]))
 
 
 def affine(

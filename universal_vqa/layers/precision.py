@@ -1,10 +1,17 @@
 """Number formats. Weights are float32, and a layer computes in the type of its input."""
 
+import contextlib
+import functools
+from pathlib import Path
+
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from universal_vqa.errors import choose
 from universal_vqa.layers import kernels
+
+CPU_INFO = Path("/proc/cpuinfo")
 
 
 def upcast(x: Float[Array, "..."]) -> Float[Array, "..."]:
@@ -13,9 +20,31 @@ def upcast(x: Float[Array, "..."]) -> Float[Array, "..."]:
 
 
 def choose_precision(precision: str) -> str:
-    """The name of the type that products have on this machine, for a config's `precision`."""
-    # A card before Ampere has no bfloat16 arithmetic, and XLA refuses its attention.
-    half = "float32" if 0 < kernels.compute_capability() < 8 else "bfloat16"
-    automatic = "float32" if kernels.device().platform == "cpu" else half
-    types = {"auto": automatic, "float32": "float32", "bfloat16": half}
-    return choose(types, precision, "precision")
+    """The type of the products' operands on this device, for a config's `precision`."""
+    half = "bfloat16" if _has_bfloat16() else "float32"
+    return choose({"auto": half, "float32": "float32", "bfloat16": half}, precision, "precision")
+
+
+def activation_type(precision: str) -> str:
+    """A CPU has only products in bfloat16, and would convert for every other operation."""
+    chosen = choose_precision(precision)
+    return "float32" if kernels.device().platform == "cpu" else chosen
+
+
+def products_in(precision: str) -> contextlib.AbstractContextManager:
+    """How float32 arrays are multiplied in what is traced here. Unless told, a TPU rounds them to
+    bfloat16 and a GPU to TF32."""
+    if choose_precision(precision) == "float32":
+        return jax.default_matmul_precision("highest")
+    return jax.default_matmul_precision("bfloat16")
+
+
+def _has_bfloat16() -> bool:
+    if kernels.device().platform == "cpu":
+        return _cpu_has_bfloat16()
+    return not 0 < kernels.compute_capability() < 8  # before Ampere, XLA refuses its attention
+
+
+@functools.cache
+def _cpu_has_bfloat16() -> bool:
+    return CPU_INFO.exists() and "avx512_bf16" in CPU_INFO.read_text()

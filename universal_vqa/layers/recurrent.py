@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from universal_vqa.layers.kernels.cell import Cell, Gates, State
 from universal_vqa.layers.kernels.product import look_up
 from universal_vqa.layers.kernels.recurrence import StateWeights, recur
-from universal_vqa.layers.linear import GlorotLinear, Linear, affine, glorot_bound, uniform
+from universal_vqa.layers.linear import GlorotLinear, Linear, glorot_bound, side_by_side, uniform
 
 
 class Encoding(NamedTuple):
@@ -56,10 +56,7 @@ class Recurrent(nnx.Module):
         return Encoding(*recur(self.cell, project, [tokens], self.state_weights(), mask, dtype))
 
     def _project(self, directions: Sequence[int], *parts: Array) -> Float[Array, "... G"]:
-        layers = [self.from_input[direction] for direction in directions]
-        of_parts = zip(*(layer.kernels for layer in layers), strict=True)
-        kernels = [jnp.hstack([kernel[...] for kernel in same]) for same in of_parts]
-        return affine(parts, kernels, jnp.hstack([layer.bias[...] for layer in layers]))
+        return side_by_side([self.from_input[direction] for direction in directions], *parts)
 
 
 def _gru_update(from_input: Gates, from_state: Gates, state: State) -> State:

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from universal_vqa.layers.attention import masked_softmax
 from universal_vqa.layers.dropout import Dropout
+from universal_vqa.layers.kernels.attention import attention, is_fused
 from universal_vqa.layers.linear import Linear
 
 States = Float[Array, "B L D"]
@@ -65,7 +66,7 @@ class TransformerLayer(nnx.Module):
         # Dropping a head's value drops its attention weight for all queries at once, so the
         # weights never have to leave the fused product.
         v *= self.dropout(jnp.ones_like(v[..., :1]))
-        mixed = jax.nn.dot_product_attention(q, k, v, mask=mask[:, None, None])
+        mixed = attention(q, k, v, mask)
         x = self.attention_norm(x + self.dropout(self.merge(mixed.reshape(x.shape))))
         x = self.output_norm(x + self.dropout(self.contract(gelu(self.expand(x)))))
 
@@ -76,6 +77,17 @@ class TransformerLayer(nnx.Module):
         self, times: int, x: States, mask: Mask, slots: Int[Array, "B S"]
     ) -> tuple[Float[Array, "B S D"], Float[Array, "B H S L"]]:
         """The layer applied `times` over. The last time, only `slots` are computed."""
+        length = x.shape[1]
+        if is_fused(x.shape[2] // self.heads, x.dtype):  # which keeps little for the backward pass
+            x, even = jnp.pad(x, [(0, 0), (0, length % 2), (0, 0)]), jnp.pad(mask, [(0, 0), (0, length % 2)])
+            for _ in range(times - 1):
+                x = self(x, x, even)[0]
+            x = x[:, :length]
+        else:
+            x = self._repeat_in_a_loop(times - 1, x, mask)
+        return self(jnp.take_along_axis(x, slots[..., None], 1), x, mask)
+
+    def _repeat_in_a_loop(self, times: int, x: States, mask: Mask) -> States:
         graph, counts, *rest = nnx.split(self, nnx.RngCount, ...)
 
         # The backward pass keeps only the products with weights. The rest is cheap to repeat, and
@@ -86,6 +98,6 @@ class TransformerLayer(nnx.Module):
             layer = nnx.merge(graph, counts, *rest, copy=True)
             return (layer(x, x, mask)[0], nnx.state(layer, nnx.RngCount)), None
 
-        (x, counts), _ = jax.lax.scan(once, (x, counts), length=times - 1)
+        (x, counts), _ = jax.lax.scan(once, (x, counts), length=times)
         nnx.update(self, counts)
-        return self(jnp.take_along_axis(x, slots[..., None], 1), x, mask)
+        return x

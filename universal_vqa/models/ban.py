@@ -21,6 +21,7 @@ from jaxtyping import Array, Float
 from universal_vqa.layers.attention import masked_softmax, pair_scores
 from universal_vqa.layers.counter import MOST, Counter
 from universal_vqa.layers.dropout import Dropout
+from universal_vqa.layers.kernels.stacked import apply_each
 from universal_vqa.layers.recurrent import GRU
 from universal_vqa.layers.weight_norm import WeightNormLinear
 from universal_vqa.layers.words import WordTable
@@ -68,8 +69,13 @@ class Ban(nnx.Module):
         region_scores = jnp.where(is_word, scores, -jnp.inf).max(3)
         counts = self.counter(region_scores, batch.boxes, batch.region_mask)
 
-        for g, glimpse in enumerate(self.glimpses):
-            words += glimpse(batch.regions, words, attention[:, g], counts[:, g])[:, None]
+        # What does not depend on the glimpse before is computed for all at once.
+        glimpses, dtype = self.glimpses, words.dtype
+        regions = apply_each([g.regions for g in glimpses], [g.dropout(batch.regions) for g in glimpses])
+        counted = apply_each([g.count for g in glimpses], jnp.unstack(counts.astype(dtype), axis=1))
+        maps = jnp.unstack(attention.astype(dtype), axis=1)
+        for glimpse, r, a, count in zip(glimpses, regions, maps, counted, strict=True):
+            words += (glimpse(nnx.relu(r), words, a) + nnx.relu(count))[:, None]
         j = words.sum(1, where=batch.token_mask[..., None])
 
         logits = self.classifier(self.classifier_dropout(nnx.relu(self.hidden(j))))
@@ -121,13 +127,10 @@ class Glimpse(nnx.Module):
 
     def __call__(
         self,
-        regions: Float[Array, "B N D"],
+        regions: Float[Array, "B N H"],
         words: Float[Array, "B T H"],
         attention: Float[Array, "B N T"],
-        count: Float[Array, "B C"],
     ) -> Float[Array, "B H"]:
-        """What this glimpse adds to the state of every word."""
-        regions = nnx.relu(self.regions(self.dropout(regions)))
+        """W sum_it A_it f(r_i) * f(Q_t), given f(r_i)."""
         words = nnx.relu(self.words(self.dropout(words)))
-        joint = (regions * (attention.astype(words.dtype) @ words)).sum(1)
-        return self.joint(self.dropout(joint)) + nnx.relu(self.count(count.astype(joint.dtype)))
+        return self.joint(self.dropout((regions * (attention @ words)).sum(1)))

@@ -21,7 +21,7 @@ from jaxtyping import Array, Bool, Float
 
 from universal_vqa.layers.attention import attend, masked_softmax, pair_scores
 from universal_vqa.layers.dropout import Dropout
-from universal_vqa.layers.linear import GlorotLinear
+from universal_vqa.layers.linear import GlorotLinear, side_by_side
 from universal_vqa.layers.recurrent import LSTM
 from universal_vqa.layers.words import WordTable
 from universal_vqa.models.interface import Batch, Output, Sizes
@@ -72,8 +72,9 @@ class Mac(nnx.Module):
         m = jnp.broadcast_to(self.first_memory[...].astype(q.dtype), q.shape)
         kept = self.dropout(jnp.ones_like(m))  # one mask for all steps
         memories, region_attention = [], []
-        for i, knowledge in enumerate(self.read.project(k, batch.region_mask, c.shape[1])):
-            r, attention = self.read(kept * m, knowledge, c[:, i])
+        knowledge = self.read.project(k, batch.region_mask, steps=c.shape[1])
+        for k_i, c_i in zip(knowledge, jnp.unstack(c, axis=1), strict=True):
+            r, attention = self.read(kept * m, k_i, c_i)
             m = self.write(m, r)
             memories.append(m)
             region_attention.append(attention)
@@ -100,7 +101,7 @@ class ControlUnit(nnx.Module):
         self, words: Float[Array, "B T H"], q: Float[Array, "B H"], mask: Bool[Array, "B T"]
     ) -> tuple[Float[Array, "B S H"], Float[Array, "B S T"]]:
         q = jnp.tanh(self.question(q))
-        queries = jnp.stack([step(q) for step in self.steps], 1)
+        queries = side_by_side(list(self.steps), q).reshape(len(q), len(self.steps), -1)
         scores = pair_scores(queries, words, self.score.kernels[0][...], self.score.bias[...])
         attention = masked_softmax(scores[:, 0], mask[:, None])
         return attention.astype(words.dtype) @ words, attention
@@ -128,19 +129,19 @@ class ReadUnit(nnx.Module):
     ) -> tuple[Float[Array, "B H"], Float[Array, "B N"]]:
         interaction = knowledge.projected * self.memory(self.dropout(m))[:, None]  # r1
         joined = self.relate(nnx.elu(self.join.term(0, interaction) + knowledge.joined))  # r2
-        scores = self.score(self.dropout(nnx.elu(joined * c[:, None])))  # r3
+        # r3, without the bias, which a softmax does not see.
+        scores = self.score.term(0, self.dropout(nnx.elu(joined * c[:, None])))
         return attend(scores, knowledge.k, knowledge.mask)
 
     def project(
         self, k: Float[Array, "B N H"], mask: Bool[Array, "B N"], steps: int
     ) -> list[Knowledge]:
-        """What each step reads from. Without dropout, all read the same."""
-
-        def once() -> Knowledge:
-            projected = self.knowledge(self.dropout(k))
-            return Knowledge(k, mask, projected, self.join.term(1, projected))
-
-        return [once() for _ in range(steps)] if self.dropout.active else [once()] * steps
+        """What each step reads from, all at once. Without dropout, all read the same."""
+        copies = steps if self.dropout.active else 1
+        projected = self.knowledge(self.dropout(jnp.repeat(k[:, None], copies, 1)))
+        joined = self.join.term(1, projected) + self.join.bias[...].astype(k.dtype)
+        terms = (jnp.unstack(x, axis=1) for x in (projected, joined))
+        return [Knowledge(k, mask, *own) for own in zip(*terms, strict=True)] * (steps // copies)
 
 
 class WriteUnit(nnx.Module):

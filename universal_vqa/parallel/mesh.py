@@ -19,6 +19,9 @@ from universal_vqa.layers import kernels
 AXIS = "data"
 # Grain's default reads 500 batches ahead, which is gigabytes of region features.
 READ_AHEAD = grain.ReadOptions(num_threads=2, prefetch_buffer_size=4)
+# cuBLAS multiplies as fast as XLA's own Triton kernels, which take several times as long to
+# compile, and for some shapes fail to without a card to tune on.
+GPU_COMPILER = {"xla_gpu_enable_triton_gemm": False}
 
 Reader = Callable[[Int[np.ndarray, " B"]], Any]
 Pass = Callable[[Any, Reader, int], Any]
@@ -60,7 +63,8 @@ class Mesh:
     def jit(self, function: Callable[..., Any], **options: Any) -> Any:
         """Compiles a function whose results every device gets whole."""
         traced = kernels.tracing_for(self.mesh)(function)
-        return jax.jit(traced, out_shardings=self.replicated, **options)
+        flags = GPU_COMPILER if self.mesh.devices.flat[0].platform == "gpu" else None
+        return jax.jit(traced, out_shardings=self.replicated, compiler_options=flags, **options)
 
     def one_pass(self, function: Callable[[Any, Any], Any], batch_size: int) -> Pass:
         """Turns `function(constants, batch)` into `run(constants, read, count)`, which gives every

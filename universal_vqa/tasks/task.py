@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from universal_vqa.checkpoints.metadata import RunMetadata
 from universal_vqa.data.sampler import Indices, Sampler, StepRandom
 from universal_vqa.evaluation.results import Result
+from universal_vqa.layers.precision import activation_type
 from universal_vqa.layers.state import Arrays, ModelDef, Weights
 from universal_vqa.parallel.mesh import Mesh
 
@@ -37,7 +38,7 @@ class Task(abc.ABC):
 
     def __init__(self, setup: Setup):
         self.config, self.mesh = setup.config, setup.mesh
-        self.dtype = setup.config.runtime.precision
+        self.dtype = activation_type(setup.config.runtime.precision)
 
     @property
     def steps_per_epoch(self) -> int:

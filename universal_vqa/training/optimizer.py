@@ -1,5 +1,6 @@
 """The optax chain that turns a gradient into an update, and its schedule."""
 
+import collections
 import functools
 from collections.abc import Callable
 
@@ -20,6 +21,7 @@ OPTIMIZERS = {
     for name, function in vars(optax).items()
     if getattr(function, "__module__", "") == optax.adam.__module__ and not name.startswith("scale")
 } | {"sgd": functools.partial(optax.sgd, momentum=0.9), "muon": optax.contrib.muon}
+SMALL_ARRAY = 1 << 16
 # MAC halves its rate when the loss gains less than, lies below, and the rate lies above these.
 PLATEAUS = ((0.015, 0.5, 2e-5), (0.008, 0.15, 1e-5), (0.003, 0.10, 5e-6))
 
@@ -31,7 +33,7 @@ def create_optimizer(optimizer: ConfigDict, schedule: Schedule) -> optax.Gradien
     except TypeError as error:
         raise UserError(f"Could not make the optimizer {optimizer.name}: {error}.") from error
     if optimizer.clip:
-        chain.insert(0, ("clip", optax.clip_by_global_norm(optimizer.clip)))
+        chain.insert(0, ("clip", clip_by_global_norm(optimizer.clip)))
     if optimizer.weight_decay:
         decay = optax.add_decayed_weights(
             lambda step: -optimizer.weight_decay * schedule(step),  # type: ignore[arg-type]
@@ -39,6 +41,20 @@ def create_optimizer(optimizer: ConfigDict, schedule: Schedule) -> optax.Gradien
         )
         chain.append(("decay", decay))
     return optax.named_chain(*chain)
+
+
+def global_norm(tree: optax.Updates) -> Float[Array, ""]:
+    """Arrays of one shape are summed together, and so are all the small ones. Optax would launch
+    kernels for each."""
+    arrays, by_shape = jax.tree.leaves(tree), collections.defaultdict(list)
+    small = [x.ravel() for x in arrays if x.size < SMALL_ARRAY]
+    for x in [jnp.hstack([0.0, *small]), *(x for x in arrays if x.size >= SMALL_ARRAY)]:
+        by_shape[x.shape].append(x * x)
+    return jnp.sqrt(sum(jnp.sum(sum(squares)) for squares in by_shape.values()))
+
+
+def clip_by_global_norm(limit: float) -> optax.GradientTransformation:
+    return optax.stateless(lambda g, _: optax.tree.scale(limit / jnp.maximum(global_norm(g), limit), g))
 
 
 def learning_rate(

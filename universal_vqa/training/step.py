@@ -11,9 +11,10 @@ from clu.metrics import Average
 from jaxtyping import Array, Float, Int, UInt32
 
 from universal_vqa.errors import UserError
+from universal_vqa.layers.precision import products_in
 from universal_vqa.layers.state import Arrays, Weights, split
 from universal_vqa.tasks.task import Task
-from universal_vqa.training.optimizer import create_optimizer, learning_rate
+from universal_vqa.training.optimizer import create_optimizer, global_norm, learning_rate
 
 
 class Counters(NamedTuple):
@@ -73,7 +74,7 @@ def train_step(task: Task, state: TrainState, constants: Any, inputs: StepInputs
     if averaged:  # a short memory at first, so that the initial weights do not linger
         decay = jnp.minimum(config.optimizer.average_decay, step / (step + 9))
         averaged = optax.incremental_update(params, averaged, 1 - decay)  # type: ignore[assignment]
-    is_bad = ~jnp.isfinite(sums["loss"] + optax.tree.norm(gradients))
+    is_bad = ~jnp.isfinite(sums["loss"] + global_norm(gradients))
     counters = counters._replace(
         step=step,
         first_bad_step=jnp.where(
@@ -105,7 +106,8 @@ def _differentiate(
     @functools.partial(jax.grad, has_aux=True)
     def gradient(params: Arrays, inputs: StepInputs) -> Any:
         model = task.model_def.build(params | stats, inputs.seeds)
-        metrics = task.loss_and_metrics(model, constants, inputs.batch)
+        with products_in(task.config.runtime.precision):
+            metrics = task.loss_and_metrics(model, constants, inputs.batch)
         sums = {name: values.sum() for name, values in metrics.items()}
         return sums["loss"] / size, (sums, split(model)[1])
 

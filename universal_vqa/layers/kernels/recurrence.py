@@ -79,84 +79,77 @@ def _plain(
 ) -> Float[Array, "T B H"]:
     def step(state: State, now: tuple[Array, Array]) -> tuple[State, Array]:
         x, keep = now
-        return _advance(cell, x, state[0].astype(x.dtype) @ kernel + bias, state, keep)
+        state = _advance(cell, keep, x, state[0].astype(x.dtype) @ kernel + bias, state)
+        return state, state[0]
 
     return jax.lax.scan(step, _zeros(cell, inputs, kernel), (inputs, mask))[1]
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _recur(cell: Cell, inputs: Array, kernel: Array, bias: Array, mask: Array) -> Array:
+    return _forward(cell, inputs, kernel, bias, mask)[0]
+
+
+def _forward(cell: Cell, inputs: Array, kernel: Array, bias: Array, mask: Array) -> Any:
+    """The backward pass gets each step's product and state, and computes the gates again."""
+    kernel = kernel.astype(operands := product.operand_type(inputs.dtype, kernel))
+    if product.belongs_on_the_left(kernel, inputs.shape[1]):
+        multiply, weights = product.times_transposed, product.transpose(kernel)
+    else:
+        multiply, weights = product.dot, kernel
+
+    def step(state: State, now: tuple[Array, ...]) -> tuple[State, Any]:
+        x, keep, needed = now
+        from_state = _if_needed(needed, multiply, state[0].astype(operands), weights) + bias
+        new = _advance(cell, keep, x, from_state, state)
+        return new, (new[0], from_state, state)
+
+    hidden, *saved = _scan(step, _zeros(cell, inputs, kernel), (inputs, mask, _is_needed(mask)))
+    return hidden, (inputs, kernel, mask, *saved)
+
+
+def _backward(cell: Cell, saved: Any, d_hidden: Array) -> tuple[Array, Array, Array, None]:
+    inputs, kernel, mask, products, previous = saved
+    if product.belongs_on_the_left(kernel, inputs.shape[1]) or not product.on_cpu():
+        multiply, weights = product.times_transposed, kernel
+    else:
+        multiply, weights = product.dot, product.transpose(kernel)
+
+    def step(d_state: State, now: tuple[Any, ...]) -> tuple[State, Any]:
+        keep, needed, d_output, *arguments = now
+        _, pull_back = jax.vjp(functools.partial(_advance, cell, keep), *arguments)
+        d_input, d_product, d_state = pull_back((d_state[0] + d_output, *d_state[1:]))
+        through_product = _if_needed(needed, multiply, d_product.astype(kernel.dtype), weights)
+        return (d_state[0] + through_product, *d_state[1:]), (d_input, d_product)
+
+    steps = mask, _is_needed(mask), d_hidden, inputs, products, previous
+    d_inputs, d_products = _scan(step, _zeros(cell, inputs, kernel), steps, reverse=True)
+    d_kernel = product.kernel_gradient(*(x.astype(kernel.dtype) for x in (previous[0], d_products)))
+    d_bias = upcast(d_products).sum((0, 1))
+    return d_inputs, d_kernel.astype(inputs.dtype), d_bias.astype(inputs.dtype), None
+
+
+_recur.defvjp(_forward, _backward)
 
 
 def _zeros(cell: Cell, inputs: Array, kernel: Array) -> State:
     return (upcast(jnp.zeros((inputs.shape[1], len(kernel)), inputs.dtype)),) * cell.state_parts
 
 
-def _advance(
-    cell: Cell, from_input: Array, from_state: Array, state: State, keep: Array
-) -> tuple[State, Array]:
+def _advance(cell: Cell, keep: Array, from_input: Array, from_state: Array, state: State) -> State:
     x, h = (jnp.split(term, cell.gates, -1) for term in (from_input, from_state))
-    state = cell.step(x, h, state, keep)
-    return state, state[0]
+    return cell.step(x, h, state, keep)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _recur(cell: Cell, inputs: Array, kernel: Array, bias: Array, mask: Array) -> Array:
-    return _scan(cell, kernel, bias, mask, inputs, jnp.zeros_like(inputs))
-
-
-def _forward(cell: Cell, inputs: Array, kernel: Array, bias: Array, mask: Array) -> Any:
-    scan = functools.partial(_scan, cell, kernel, bias, mask)
-    hidden, pull_back = jax.vjp(scan, inputs, jnp.zeros_like(inputs))
-    return hidden, (hidden, pull_back)
-
-
-def _backward(_: Cell, saved: Any, d_hidden: Array) -> tuple[Array, Array, Array, None]:
-    hidden, pull_back = saved
-    d_inputs, d_products = pull_back(d_hidden)
-    d_kernel = product.kernel_gradient(hidden[:-1].astype(d_products.dtype), d_products[1:])
-    return d_inputs, d_kernel, d_products.sum((0, 1)), None
-
-
-_recur.defvjp(_forward, _backward)
-
-
-def _scan(cell: Cell, kernel: Array, bias: Array, mask: Array, inputs: Array, taps: Array) -> Array:
-    """`taps` are never read. Their gradient is that of the steps' products."""
-    rows = inputs.shape[1]
-    transposed = product.transpose(kernel) if product.belongs_on_the_left(kernel, rows) else None
-    # The first step that any row takes meets a state of zeros.
-    is_taken = mask.any(1)
-    is_needed = is_taken & (is_taken.cumsum() > 1)
-
-    def step(state: State, now: tuple[Array, ...]) -> tuple[State, Array]:
-        x, tap, keep, needed = now
-        from_state = _project(state[0].astype(x.dtype), kernel, transposed, needed, tap) + bias
-        return _advance(cell, x, from_state, state, keep)
-
-    start = _zeros(cell, inputs, kernel)
+def _scan(step: Callable[..., Any], start: State, steps: Any, reverse: bool = False) -> Any:
     # A GPU launches a loop's steps one by one; unrolled, they join a single command buffer.
-    unroll = backend() == "gpu"
-    return jax.lax.scan(step, start, (inputs, taps, mask, is_needed), unroll=unroll)[1]
+    return jax.lax.scan(step, start, steps, reverse=reverse, unroll=backend() == "gpu")[1]
 
 
-@jax.custom_vjp
-def _project(
-    hidden: Array, kernel: Array, transposed: Array | None, needed: Array, tap: Array
-) -> Array:
-    if transposed is None:
-        return _if_needed(needed, jnp.matmul, hidden, kernel)
-    return _if_needed(needed, product.times_transposed, hidden, transposed)
-
-
-def _project_forward(*arguments: Any) -> tuple[Array, tuple[Array, Array]]:
-    _, kernel, _, needed, _ = arguments
-    return _project(*arguments), (kernel, needed)
-
-
-def _project_backward(saved: tuple[Array, Array], d_product: Array) -> tuple[Array | None, ...]:
-    kernel, needed = saved
-    d_hidden = _if_needed(needed, product.times_transposed, d_product, kernel)
-    return d_hidden, None, None, None, d_product
-
-
-_project.defvjp(_project_forward, _project_backward)
+def _is_needed(mask: Bool[Array, "T B"]) -> Bool[Array, " T"]:
+    """The steps whose product matters. The first that any row takes meets a state of zeros."""
+    is_taken = mask.any(1)
+    return is_taken & (is_taken.cumsum() > 1)
 
 
 def _if_needed(needed: Array, multiply: Callable[..., Array], x: Array, kernel: Array) -> Array:

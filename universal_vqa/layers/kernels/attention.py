@@ -1,0 +1,31 @@
+"""Multi-head attention over padded keys: cuDNN's fused kernel where the card has it."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from universal_vqa.layers import kernels
+
+
+def is_fused(head_width: int, dtype: jnp.dtype) -> bool:
+    """It also needs sequences of even length."""
+    has_kernel = kernels.backend() == "gpu" and kernels.compute_capability() >= 8
+    return has_kernel and dtype == jnp.bfloat16 and head_width % 8 == 0 and head_width <= 128
+
+
+def attention(
+    q: Float[Array, "B S H K"],
+    k: Float[Array, "B L H K"],
+    v: Float[Array, "B L H K"],
+    mask: Bool[Array, "B L"],
+) -> Float[Array, "B S H K"]:
+    if not is_fused(q.shape[-1], q.dtype) or q.shape[1] % 2 or k.shape[1] % 2:
+        return jax.nn.dot_product_attention(q, k, v, mask=mask[:, None, None])
+
+    @kernels.on_each_shard
+    def fused(_: None, batch: tuple[Array, ...]) -> Array:
+        q, k, v, mask = batch
+        mask = jnp.broadcast_to(mask[:, None, None], (len(q), 1, q.shape[1], k.shape[1]))
+        return jax.nn.dot_product_attention(q, k, v, mask=mask, implementation="cudnn")
+
+    return fused(None, (q, k, v, mask))
