@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -13,7 +14,8 @@ from universal_vqa.errors import UserError
 
 Answer = str | bool | int | float
 FORMS = 'Each prediction needs "question_id" and "answer", or GQA\'s "questionId" and "prediction".'
-ID_COLUMNS, ANSWER_COLUMNS = ("question_id", "questionid"), ("answer", "prediction")
+ID_COLUMNS = ("question_id", "questionid")
+ANSWER_COLUMNS = ("text", "answer", "prediction")  # the last wins
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -23,6 +25,7 @@ class Entry(msgspec.Struct, gc=False):
     gqa_id: int | str | None = msgspec.field(default=None, name="questionId")
     answer: Answer | None = None
     prediction: Answer | None = None
+    text: Any = None  # LLaVA's name for it
 
 
 def read_predictions(path: Path, ids: Sequence[str]) -> list[str]:
@@ -41,6 +44,8 @@ def _read_json(path: Path) -> list[tuple[str, str]]:
     for place, entry in enumerate(File(path).read(list[Entry]), 1):
         number = entry.gqa_id if entry.question_id is None else entry.question_id
         answer = entry.answer if entry.prediction is None else entry.prediction
+        if answer is None and isinstance(entry.text, str):
+            answer = entry.text
         if number is None or answer is None:
             raise UserError(f"{path}, record {place} is incomplete. {FORMS}")
         pairs.append((_text(number), _text(answer)))

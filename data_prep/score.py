@@ -1,6 +1,7 @@
 """`uvqa score`: anyone's predictions against a release's own files. Nothing need be prepared."""
 
 import gc
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from data_prep.predictions import read_predictions
 from universal_vqa.data.catalog import title_of
 from universal_vqa.errors import UserError
 from universal_vqa.scoring import choose_metric
+
+logger = logging.getLogger(__name__)
 
 
 def score(
@@ -26,7 +29,16 @@ def score(
                 "choose another --split."
             )
         answers = read_predictions(predictions, [question.id for question in questions])
-        scores = measure(questions, list(map(release.spell, answers))).as_json()
+        answers = list(map(release.spell, answers))
+        scores = measure(questions, answers).as_json()
+        plain = {answer: answer.lower().strip().removesuffix(".") for answer in set(answers)}
+        if any(answer != other for answer, other in plain.items()):
+            possible = measure(questions, [plain[answer] for answer in answers]).score
+            if possible > scores["score"]:
+                logger.warning(
+                    "The official metric minds case and punctuation. In lower case and without "
+                    f"a full stop, these predictions would score {possible:.2f}."
+                )
     finally:
         gc.enable()
     title = title_of(kind, release.generated)

@@ -4,19 +4,20 @@ import codecs
 import contextlib
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import ijson
 
-from data_prep.captions.records import Caption
-from data_prep.datasets import columns
-from data_prep.datasets.coco import CocoRelease
+from data_prep.datasets.coco import CocoRelease, names_coco
+from data_prep.datasets.rows import Row
+from data_prep.datasets.split_names import split_in
 from data_prep.source import File
 from universal_vqa.errors import UserError
 
 COCO_FILE = r"captions_.*\.json"
+REJECTIONS = ("is_rejected", "is_precanned")  # VizWiz's marks on spam and on stock sentences
 
 
 def is_coco(file: Path) -> bool:
@@ -27,18 +28,11 @@ def is_coco(file: Path) -> bool:
     return False
 
 
-def is_official(file: File) -> bool:
+def _is_official(file: File) -> bool:
     """Anybody's file can have COCO's layout and numbers, so it must name COCO itself."""
-    first = next(_items(file, "images"), None)
-    if not isinstance(first, dict):
-        return False
+    first: dict[str, Any] = next(_items(file, "images"), {})
     prefix = f"COCO_{file.name.removeprefix('captions_').removesuffix('.json')}_"
-    return names_coco(first) or str(first.get("file_name")).startswith(prefix)
-
-
-def names_coco(record: Mapping[str, Any]) -> bool:
-    has_address = re.search(r"(cocodataset|mscoco)\.org/", str(record.get("coco_url")))
-    return bool(has_address or record.get("coco_id") or record.get("cocoid"))
+    return names_coco(first) or first.get("file_name", "").startswith(prefix)
 
 
 def _items(file: File, key: str) -> Iterator[Any]:
@@ -50,7 +44,7 @@ def _items(file: File, key: str) -> Iterator[Any]:
             raise UserError(f"{file} is cut short or is not JSON in UTF-8.") from None
 
 
-def coco_captions(files: Sequence[File]) -> Iterator[Caption]:
+def coco_rows(files: Sequence[File]) -> Iterator[Row]:
     """COCO's years share photographs but split them differently, so the earliest year counts."""
     with contextlib.closing(sqlite3.connect("")) as index:  # a temporary file
         index.execute("CREATE TABLE images (file, id, name, photo UNIQUE, PRIMARY KEY (file, id))")
@@ -64,9 +58,9 @@ def coco_captions(files: Sequence[File]) -> Iterator[Caption]:
                 ) from None
 
 
-def _coco_file(file: File, index: sqlite3.Connection) -> Iterator[Caption]:
-    named = re.search(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])", file.name.lower())
-    source = str(file)
+def _coco_file(file: File, index: sqlite3.Connection) -> Iterator[Row]:
+    source, origin = str(file), {"cocoid": True} if _is_official(file) else {}
+    shared = origin | {"split": split_in(file.name)}
     for image in _items(file, "images"):
         name = image["file_name"].strip()
         stem = Path(name).stem
@@ -81,6 +75,8 @@ def _coco_file(file: File, index: sqlite3.Connection) -> Iterator[Caption]:
         ).fetchone()
         if not found:
             raise UserError(f"{file}, annotation {number}: `images` has no id {wanted[1]}. Add it.")
-        text = columns.tidy(annotation["caption"] or "")
-        if found[0]:
-            yield Caption(found[0], text, split=named[1] if named else "")
+        if not isinstance(text := annotation["caption"] or "", str):
+            raise TypeError(f"the caption of annotation {number} is not text")
+        if name := found[0]:
+            cells = {"image": name, "caption": text} | {k: annotation.get(k) for k in REJECTIONS}
+            yield Row(file.path / file.member, f"annotation {number}", cells | shared)

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -21,11 +21,17 @@ Chunk = list[list[Caption]]  # each image's captions
 
 
 @contextlib.contextmanager
-def grouped(path: Path) -> Iterator[tuple[int, Iterator[Chunk]]]:
-    """The number of captions, and chunks of whole images in the order of their first rows."""
+def grouped(
+    path: Path, captions: Iterable[Caption] | None = None
+) -> Iterator[tuple[int, Iterator[Chunk]]]:
+    """The number of captions, and chunks of whole images in the order of their first rows.
+
+    The captions are those at `path`, unless they are given.
+    """
+    entries = _entries(read_captions(path) if captions is None else captions)
     with contextlib.closing(sqlite3.connect("")) as store:  # a temporary file
         store.execute("CREATE TABLE captions (image, split, record)")
-        store.executemany("INSERT INTO captions VALUES (?, ?, ?)", _entries(path))
+        store.executemany("INSERT INTO captions VALUES (?, ?, ?)", entries)
         store.execute("CREATE INDEX by_image ON captions (image)")
         (count,) = store.execute("SELECT count(*) FROM captions").fetchone()
         if not count:
@@ -33,16 +39,16 @@ def grouped(path: Path) -> Iterator[tuple[int, Iterator[Chunk]]]:
         for image, one, other in store.execute(
             "SELECT image, min(split) AS a, max(split) AS b FROM captions GROUP BY 1 HAVING a != b"
         ):
+            image = image.rpartition("@")[0] or image
             raise UserError(f"{path} puts {image} in both {one!r} and {other!r}. Choose one split.")
         yield count, _chunks(_images(store), count)
 
 
-def _entries(path: Path) -> Iterator[tuple[str, str, bytes]]:
-    for caption in read_captions(path):
+def _entries(captions: Iterable[Caption]) -> Iterator[tuple[str, str, bytes]]:
+    for caption in captions:
         if len(text := caption.text) > MAX_CHARACTERS:
             text = text[:MAX_CHARACTERS].rsplit(" ", 1)[0]
-        if text or caption.objects:
-            yield caption.image, caption.split, msgspec.json.encode(caption._replace(text=text))
+        yield caption.image, caption.split, msgspec.json.encode(caption._replace(text=text))
 
 
 def _images(store: sqlite3.Connection) -> Iterator[list[Caption]]:

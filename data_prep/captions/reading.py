@@ -1,84 +1,94 @@
 """Reading captions, from COCO's files or the user's table, and reading pairs back."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from data_prep.captions.coco_files import COCO_FILE, coco_captions, is_coco, is_official, names_coco
+from data_prep.captions.coco_files import COCO_FILE, REJECTIONS, coco_rows, is_coco
 from data_prep.captions.lexicon import COLORS
 from data_prep.captions.records import METHODS, TYPES, Caption, Pair
 from data_prep.datasets import columns
+from data_prep.datasets.picture_folder import pictures_under
 from data_prep.datasets.release import text_problem
-from data_prep.datasets.rows import MissingHeaderError, Row, read_rows, without_point
+from data_prep.datasets.rows import Header, Row, read_rows, text_lines
+from data_prep.datasets.split_names import SPLIT_NAMES
+from data_prep.datasets.table import Table
+from data_prep.datasets.table_files import tables_under
 from data_prep.source import File, Source
 from universal_vqa.errors import UserError
 
-# A table's captions are in all the columns that fit the earliest of these that any fits.
-CAPTION_COLUMNS = [
-    re.compile(rf"(?:{names})s?_?\d*")
-    for names in ("caption|caption_text", "sentence|description", "text|alt|alt_text|comment")
-]
-OBJECT_COLUMNS = ("objects", "object_words", "object")
+Naming = Callable[[Row], str]  # what a row's picture is to be called
 
 
-def read_captions(path: Path) -> Iterator[Caption]:
+def read_captions(source: Path | Table, name: Naming | None = None) -> Iterator[Caption]:
     """In the order of the files."""
-    if not path.exists():
-        raise UserError(f"{path} does not exist. Give a COCO caption file, or a CSV or JSONL file.")
-    if path.is_dir() or path.suffix.lower() == ".zip":
+    table = source if isinstance(source, Table) else Table(source)
+
+    def captions_in(row: Row) -> list[Caption]:
+        if any(str(row.cells.get(mark)).lower() == "true" for mark in REJECTIONS):
+            table.leave_out("marked as rejected or precanned", f"{row.file}, {row.place}")
+            return []
+        names, objects = columns.columns_for(row.cells, "caption"), _objects(row)
+        if not names and not objects:
+            raise row.error("there is no caption. Give it under the name `caption`.")
+        texts = [text for column in names for text in _texts(row, column) if text]
+        if not texts and not objects:
+            table.leave_out("with a blank caption", f"{row.file}, {row.place}")
+            return []
+        columns.check_characters(row, *texts, *objects)
+        image, split = (name or table.image)(row), _split(row)
+        return [Caption(image, text, objects, split) for text in texts or [""]]
+
+    for captions in table.converted(_all_or_no_splits(_caption_rows(table)), captions_in):
+        yield from captions
+    table.report()
+
+
+def _caption_rows(table: Table) -> Iterator[Row]:
+    path = table.path
+    if table.records is None and (path.is_dir() or path.suffix.lower() == ".zip"):
         if files := Source(path).find(COCO_FILE):
-            return coco_captions(list(files.values()))
+            return map(table.as_told, coco_rows(list(files.values())))
         if path.is_file():
             raise UserError(f"{path} has no file like captions_train2014.json.")
-    file = columns.table_in(path)
-    return coco_captions([File(file)]) if is_coco(file) else _table_captions(file)
+        if not tables_under(path) and any(_sidecar_rows(path)):
+            return map(table.as_told, _sidecar_rows(path))
+    return table.rows(_is_header, ("image", "caption"), _read)
 
 
-def is_about_coco(path: Path) -> bool:
-    """Whether the source itself says that its pictures are COCO's."""
-    if (path.is_dir() or path.suffix.lower() == ".zip") and (files := Source(path).find(COCO_FILE)):
-        return any(map(is_official, files.values()))
-    if is_coco(file := columns.table_in(path)):
-        return is_official(File(file))
-    first = next(read_rows(file, lambda names: columns.has_column(names, "image")), None)
-    return first is not None and names_coco(first.cells)
+def _is_header(names: Iterable[str]) -> bool:
+    has_words = columns.has_column(names, "caption") or columns.has_column(names, "objects")
+    return has_words and columns.has_column(names, "image")
 
 
-def _table_captions(file: Path) -> Iterator[Caption]:
-    def is_header(names: Sequence[str]) -> bool:
-        return columns.has_column(names, "image") and bool(_caption_columns(names))
-
-    for row, split in _with_splits(_rows(file, is_header, "image and caption")):
-        image, objects = without_point(columns.image_of(row)), _objects(row)
-        if not (names := _caption_columns(list(row.cells))) and not objects:
-            raise row.error("there is no caption. Give it under the name `caption`.")
-        texts = [text for name in names for text in _texts(row, name)]
-        columns.check_characters(row, image, *texts, *objects)
-        yield from (Caption(image, text, objects, split) for text in texts or [""])
+def _read(file: Path, is_header: Header) -> Iterator[Row]:
+    return coco_rows([File(file)]) if is_coco(file) else read_rows(file, is_header)
 
 
-def _rows(file: Path, is_header: Callable[[Sequence[str]], bool], needed: str) -> Iterator[Row]:
-    try:
-        yield from read_rows(file, is_header)
-    except MissingHeaderError as error:
-        raise UserError(f"{error} with the columns {needed}.") from None
+def _sidecar_rows(folder: Path) -> Iterator[Row]:
+    """A .txt beside each picture, with a caption a line."""
+    for picture in pictures_under(folder):
+        if (file := picture.with_suffix(".txt")).is_file():
+            name = picture.relative_to(folder)
+            cells = {"image": name.as_posix(), "split": SPLIT_NAMES.get(name.parts[0].lower(), "")}
+            for number, line in enumerate(text_lines(file), 1):
+                if line.strip():
+                    yield Row(file, f"line {number}", cells | {"caption": line})
 
 
-def _with_splits(rows: Iterator[Row]) -> Iterator[tuple[Row, str]]:
-    """Every row has a split, or none has."""
+def _all_or_no_splits(rows: Iterable[Row]) -> Iterator[Row]:
     first: dict[bool, Row] = {}
     for row in rows:
-        first.setdefault(given := bool(columns.field_of(row, "split")), row)
+        first.setdefault(bool(row.cells.get("split")), row)
         if len(first) == 2:
             raise first[False].error(
-                f"there is no split, as on line {first[True].line}. Write train, val or test."
+                f"there is no split, as on {first[True].place}. Write train, val or test."
             )
-        yield row, columns.split_of(row) if given else ""
+        yield row
 
 
-def _caption_columns(names: Sequence[str]) -> list[str]:
-    found = (list(filter(pattern.fullmatch, names)) for pattern in CAPTION_COLUMNS)
-    return next(filter(None, found), [])
+def _split(row: Row) -> str:
+    return columns.split_of(row) if row.cells.get("split") else ""
 
 
 def _texts(row: Row, name: str) -> Iterator[str]:
@@ -94,8 +104,7 @@ def _texts(row: Row, name: str) -> Iterator[str]:
 
 
 def _objects(row: Row) -> tuple[str, ...]:
-    name = next((name for name in OBJECT_COLUMNS if name in row.cells), None)
-    if name is None:
+    if not (name := next(iter(columns.columns_for(row.cells, "objects")), None)):
         return ()
     words = columns.list_in(row, name)
     if words is None:
@@ -114,21 +123,27 @@ def holds_pairs(path: Path) -> bool:
     return first is not None and "question" in first.cells
 
 
-def read_pairs(path: Path) -> Iterator[Pair]:
+def read_pairs(source: Path | Table, name: Naming | None = None) -> Iterator[Pair]:
     """In the file's order. A line needs only image, question and answer."""
-    for row, split in _with_splits(read_rows(path, bool)):
-        image, question = columns.image_of(row), columns.tidy(columns.field_of(row, "question"))
-        if problem := text_problem(question):
-            raise row.error(f"the question {problem}")
-        if not isinstance(answer := row.cells.get("answer", ""), str | bool):
-            raise row.error("answer must be one piece of text.")
-        if not (answer := columns.spell_answer(str(answer))):
-            raise row.error("there is no answer. Fill it in or remove the line.")
-        kind = _one_of(row, "type", TYPES, _type_of(answer))
-        method = _one_of(row, "method", METHODS, "template")
-        caption, objects = columns.field_of(row, "caption"), tuple(sorted(set(_objects(row))))
-        columns.check_characters(row, image, question, answer, caption, *objects)
-        yield Pair(image, question, answer, kind, method, caption, objects, split)
+    table = source if isinstance(source, Table) else Table(source)
+    rows = (table.as_told(row) for row in read_rows(table.path, bool))
+    yield from table.converted(_all_or_no_splits(rows), lambda row: _pair(row, name or table.image))
+    table.report()
+
+
+def _pair(row: Row, name: Naming) -> Pair:
+    question = columns.tidy(columns.field_of(row, "question"))
+    if problem := text_problem(question):
+        raise row.error(f"the question {problem}")
+    if not isinstance(answer := row.cells.get("answer", ""), str | bool):
+        raise row.error("answer must be one piece of text.")
+    if not (answer := columns.spell_answer(str(answer))):
+        raise row.error("there is no answer. Fill it in or remove the line.")
+    kind = _one_of(row, "type", TYPES, _type_of(answer))
+    method = _one_of(row, "method", METHODS, "template")
+    caption, objects = columns.field_of(row, "caption"), tuple(sorted(set(_objects(row))))
+    columns.check_characters(row, question, answer, caption, *objects)
+    return Pair(name(row), question, answer, kind, method, caption, objects, _split(row))
 
 
 def _one_of(row: Row, field: str, known: Sequence[str], default: str) -> str:

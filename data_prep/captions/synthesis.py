@@ -6,7 +6,7 @@ import dataclasses
 import gc
 import itertools
 import multiprocessing
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 
@@ -15,11 +15,13 @@ from tqdm import tqdm
 
 from data_prep.captions.grouping import Chunk, grouped
 from data_prep.captions.pipeline import load_pipeline
-from data_prep.captions.reading import holds_pairs, is_about_coco
-from data_prep.captions.records import METHODS, Pair
+from data_prep.captions.reading import holds_pairs, read_captions
+from data_prep.captions.records import METHODS, Caption, Pair
 from data_prep.captions.rewriting.options import Rewriting
 from data_prep.cores import usable_cores
-from data_prep.datasets.coco import CocoRelease
+from data_prep.datasets.coco import CocoRelease, names_coco
+from data_prep.datasets.rows import Row
+from data_prep.datasets.table import Table
 from universal_vqa.errors import UserError, choose
 from universal_vqa.files import replacing
 
@@ -42,11 +44,13 @@ class Options:
             raise UserError("--workers must be at least 1, or 0 for one on each core.")
 
 
-def synthesize(path: Path, options: Options = Options()) -> Iterator[Pair]:
-    """The pairs of the captions at `path`. Those of one image are adjacent."""
+def synthesize(
+    path: Path, options: Options = Options(), captions: Iterable[Caption] | None = None
+) -> Iterator[Pair]:
+    """The pairs of the captions at `path`, or of those given. Those of one image are adjacent."""
     if holds_pairs(path):
         raise UserError(f"{path} already holds questions. Give a file of captions.")
-    with grouped(path) as (count, chunks):
+    with grouped(path, captions) as (count, chunks):
         pairs = _pairs(chunks, count, options)
         if options.rewriting:
             from data_prep.captions.rewriting.stream import rewritten
@@ -56,14 +60,23 @@ def synthesize(path: Path, options: Options = Options()) -> Iterator[Pair]:
         yield from (pair for pair in pairs if pair.method in (options.methods or METHODS))
 
 
-def write_pairs(path: Path, out: Path, options: Options) -> collections.Counter[tuple[str, str]]:
+def write_pairs(table: Table, out: Path, options: Options) -> collections.Counter[tuple[str, str]]:
     """Synthesises into a JSONL file, and counts the pairs of each method and type."""
     counts: collections.Counter[tuple[str, str]] = collections.Counter()
+    path, table.embedded.folder = table.path, out.with_name(f"{out.stem}_pictures")
+    of_coco: set[str] = set()  # whose pairs say so, and so can share COCO's features
+
+    def name(row: Row) -> str:
+        image = table.image(row)
+        if names_coco(row.cells):
+            of_coco.add(image)
+        return image
+
     with replacing(out) as partial, partial.open("wb") as file:
-        for pair in synthesize(path, options):
-            if not counts:
-                is_coco = is_about_coco(path)
-            origin = {"coco_id": CocoRelease.key_of(Path(pair.image).stem)} if is_coco else {}
+        for pair in synthesize(path, options, read_captions(table, name)):
+            origin = {}
+            if pair.image in of_coco:
+                origin["coco_id"] = CocoRelease.key_of(Path(pair.image).stem)
             file.write(msgspec.json.encode(pair._asdict() | origin) + b"\n")
             counts[pair.method, pair.type] += 1
         if not counts:

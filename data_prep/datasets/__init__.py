@@ -39,10 +39,10 @@ def release_class(kind: str) -> type[Release]:
 
 
 def open_release(kind: str, path: Path, **flags: Any) -> Release:
-    """`flags` are the command line's, None where not given."""
+    """`flags` are the command line's, None where not given, and `root`, the data folder."""
     reader = release_class(kind)
     given = {name: value for name, value in flags.items() if value is not None}
-    for name in given.keys() - {*reader.flags, "images"}:  # --images also serves extraction
+    for name in given.keys() - {*reader.flags, "images", "root"}:  # which serve other ends too
         raise UserError(f"{kind} does not take --{name}. Leave it out.")
     try:
         return reader(path, **{name: given[name] for name in reader.flags if name in given})

@@ -1,21 +1,24 @@
 """Captioned pictures, with questions synthesised from the captions or read from an edited file."""
 
 import functools
+import logging
 import re
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
 from data_prep.captions.records import Pair
 from data_prep.datasets.clevr import Clevr, scene_collection, scene_files
-from data_prep.datasets.coco import COLLECTION, CocoRelease
+from data_prep.datasets.coco import COLLECTION, CocoRelease, names_coco
 from data_prep.datasets.custom import Custom
-from data_prep.datasets.picture_folder import COLLECTION_PREFIX, PictureFolder, content_of
+from data_prep.datasets.picture_folder import COLLECTION_PREFIX, content_of
 from data_prep.datasets.release import Release
+from data_prep.datasets.rows import Row
+from data_prep.datasets.table import FLAGS, Table
 from data_prep.source import Source
 from universal_vqa.data.catalog import Dataset, Protocol
 from universal_vqa.data.question import Question
@@ -24,12 +27,16 @@ from universal_vqa.errors import UserError
 if TYPE_CHECKING:
     from data_prep.captions.synthesis import Options
 
+logger = logging.getLogger(__name__)
+
 VAL_SHARE = 0.05
 COCO_NAME = re.compile(r"(COCO_\w+_)?000000\d{6}(\.jpg)?")
 SCENE_NAME = re.compile(r"CLEVR_\w+_\d{6}\.png")
 
 
-class Pictures(NamedTuple):
+class Shared(NamedTuple):
+    """Pictures that keep the keys by which a published or generated dataset knows them."""
+
     collection: str
     folder: Path
     key: Callable[[str], str]  # of a picture, as the captions name it
@@ -38,30 +45,40 @@ class Pictures(NamedTuple):
 
 class Captions(Release):
     protocol = Protocol("normalised_accuracy", max_tokens=20, guess_by="family")
-    flags = ("images", "synthesis")
+    flags = (*FLAGS, "synthesis")
 
-    def __init__(self, path: Path, images: Path | None = None, synthesis: "Options | None" = None):
-        from data_prep.captions.reading import holds_pairs, read_pairs
+    def __init__(
+        self,
+        path: Path,
+        images: Path | None = None,
+        synthesis: "Options | None" = None,
+        **reading: Any,
+    ):
+        """`reading` are the other fields of a `Table`."""
+        from data_prep.captions.reading import holds_pairs, read_captions, read_pairs
         from data_prep.captions.synthesis import Options, synthesize
 
         super().__init__(path)
+        self.table = table = Table(path, images, **reading)
+        self._shared: Shared | None = None
+        self._has_keys = False
         synthesis = synthesis or Options()
-        if (edited := holds_pairs(path)) and synthesis != Options():
+        if not holds_pairs(path):
+            pairs = synthesize(path, synthesis, read_captions(table, self._key))
+        elif synthesis == Options():
+            pairs = read_pairs(table, self._key)
+        else:
             raise UserError(f"{path} holds questions already. Leave out the options of synthesis.")
-        pairs = read_pairs(path) if edited else synthesize(path, synthesis)
         # Splits are read one at a time, and there can be too many pairs to hold.
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
-        self._pictures: Pictures
         given: dict[tuple[str, str], None] = {}
         for pair in pairs:
-            if not given:
-                self._pictures = _find_pictures(pair.image, path, images)
-            given[(key := self._pictures.key(pair.image)), pair.split] = None
-            self._spool.write(msgspec.json.encode(pair._replace(image=key)) + b"\n")
+            given[pair.image, pair.split] = None
+            self._spool.write(msgspec.json.encode(pair) + b"\n")
         if not given:
             raise UserError(f"No question could be made from {path}. It needs English sentences.")
-        self._splits = _divide(list(given))
-        self.generated = self._pictures.generated
+        self._splits = {both: both[1] for both in given} if table.as_split else _divide(list(given))
+        self.generated = bool(self._shared and self._shared.generated)
 
     def splits(self) -> list[str]:
         return sorted(set(self._splits.values()))
@@ -76,10 +93,10 @@ class Captions(Release):
                 yield Question(str(number), pair.image, pair.question, answers, types, details)
 
     def collection(self, root: Path) -> str:
-        return self._pictures.collection
+        return (self._shared or self.table).collection
 
     def picture_source(self, root: Path) -> Path:
-        return self._pictures.folder
+        return self._shared.folder if self._shared else self.table.picture_source
 
     def spell(self, answer: str) -> str:
         return re.sub("^(an?|the) ", "", " ".join(answer.lower().split()))
@@ -96,41 +113,49 @@ class Captions(Release):
             dataset, folder
         )
 
+    def _key(self, row: Row) -> str:
+        """The first picture that is found tells whose they all are."""
+        if not self._has_keys:
+            self._shared = _shared_pictures(row, self.table)
+        if not self._shared:
+            key = self.table.key(row)
+        elif not (key := self._shared.key(name := self.table.image(row))):
+            raise row.error(f"{name} is among COCO's pictures but is not one. Prepare it apart.")
+        self._has_keys = True
+        return key
 
-def _find_pictures(first: str, path: Path, images: Path | None) -> Pictures:
-    """COCO's photographs and generated scenes keep the keys that their questions know them by."""
-    from data_prep.captions.reading import is_about_coco
 
-    beside = path if path.is_dir() else path.parent
-    own = PictureFolder(images or beside)
-    # A name alone counts only if it says COCO, and there is no picture to go by.
-    if is_about_coco(path) or (Path(first).name.startswith("COCO_") and not own.candidates(first)):
-        folder = beside.parent if beside.name == "annotations" else beside
-        return Pictures(COLLECTION, images or folder, _coco_key)
-    if SCENE_NAME.fullmatch(first) and (scenes := scene_files(Source(beside))):
+def _shared_pictures(row: Row, table: Table) -> Shared | None:
+    name, beside = table.image(row), table.beside
+    if _coco_key(name) and not table.embedded.keys:
+        # A name alone counts only if it says COCO, and there is no picture to go by.
+        says_coco = Path(name).name.startswith("COCO_")
+        if names_coco(row.cells) or (says_coco and not table.folder.candidates(name)):
+            folder = beside.parent if beside.name == "annotations" else beside
+            return Shared(COLLECTION, table.images or folder, _coco_key)
+    if SCENE_NAME.fullmatch(name) and (scenes := scene_files(Source(beside))):
         key = functools.partial(re.sub, r"\.png$", "")
-        return Pictures(scene_collection(scenes), beside, key, Clevr(beside).generated)
-
-    def own_key(name: str) -> str:
-        try:
-            return own.key(name)
-        except UserError as error:
-            raise UserError(f"{path}: {error}") from None
-
-    return Pictures(own.collection, own.folder, own_key)
+        return Shared(scene_collection(scenes), beside, key, Clevr(beside).generated)
+    return None
 
 
 def _coco_key(name: str) -> str:
-    if not COCO_NAME.fullmatch(Path(name).name):
-        raise UserError(f"{name} is among COCO's pictures but is not one. Prepare it apart.")
-    return CocoRelease.key_of(Path(name).stem)
+    return CocoRelease.key_of(Path(name).stem) if COCO_NAME.fullmatch(Path(name).name) else ""
 
 
 def _divide(given: list[tuple[str, str]]) -> dict[tuple[str, str], str]:
-    """The source's own splits if one is `train`. Otherwise some pictures are set aside, by content,
-    and with few pictures each side still gets one."""
-    if any(split == "train" for _, split in given):
-        return {(key, split): split or "train" for key, split in given}
-    lots = [zlib.crc32(content_of(key).encode()) / 2**32 for key, _ in given]
+    """The source's own splits if one is `train`. Otherwise a test split stays whole, and of the
+    other pictures some are set aside, by content. With few pictures each side still gets one."""
+    splits = {(key, split): split or "train" for key, split in given}
+    others = [both for both in given if not both[1].startswith("test")]
+    if not others or any(split == "train" for _, split in given):
+        return splits
+    if others[0][1]:
+        logger.warning(
+            f"There is no split train, so {others[0][1]} is cut into train and val. --as_split "
+            "keeps it whole."
+        )
+    lots = [zlib.crc32(content_of(key).encode()) / 2**32 for key, _ in others]
     limit = min(max(VAL_SHARE, min(lots)), max(lots) - 2**-32)
-    return {both: "val" if lot <= limit else "train" for both, lot in zip(given, lots, strict=True)}
+    sides = ("val" if lot <= limit else "train" for lot in lots)
+    return splits | dict(zip(others, sides, strict=True))

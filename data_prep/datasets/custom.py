@@ -1,55 +1,48 @@
-"""The user's own data: a folder of pictures, and a table of image, question and answers."""
+"""The user's own data: pictures, and a table of image, question and answers."""
 
 import collections
 import dataclasses
+import itertools
+import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from data_prep.datasets.columns import (
-    check_characters,
-    field_of,
-    has_column,
-    image_of,
-    list_in,
-    spell_answer,
-    split_of,
-    table_in,
-    tidy,
-)
-from data_prep.datasets.picture_folder import PictureFolder, content_of
+from data_prep.datasets import columns
+from data_prep.datasets.answer_cells import answers_in
+from data_prep.datasets.picture_folder import PictureFolder, content_of, short_digest
+from data_prep.datasets.question_layouts import one_for_each_question
 from data_prep.datasets.release import Release, text_problem
-from data_prep.datasets.rows import MissingHeaderError, Row, read_rows, without_point
+from data_prep.datasets.rows import Row, without_point
+from data_prep.datasets.table import FLAGS, Table
 from universal_vqa.data.catalog import Dataset, Protocol
 from universal_vqa.data.question import Question
 from universal_vqa.errors import UserError
 from universal_vqa.scoring.normalised import are_votes, marks_of, normalised
 
-ANSWER_COLUMN = re.compile(r"answers?_?\d*")
+logger = logging.getLogger(__name__)
+
+FIELDS = ("image", "question", "answer")
 VAL_SHARE = 0.1
 
 
 class Custom(Release):
     protocol = Protocol("normalised_accuracy", max_tokens=45, guess_by="family")
-    flags = ("images",)
+    flags = FLAGS
 
-    def __init__(self, path: Path, images: Path | None = None):
+    def __init__(self, path: Path, images: Path | None = None, **reading: Any):
+        """`reading` are the other fields of a `Table`."""
         super().__init__(path)
-        file = table_in(path)
-        self.folder = PictureFolder(images or file.parent)
-        try:
-            rows = list(read_rows(file, _is_header))
-        except MissingHeaderError as error:
-            raise UserError(f"{error} with the columns image, question and answer.") from None
-        if not rows:
-            raise UserError(f"{file} has no questions.")
-        questions = [self._question(row, number) for number, row in enumerate(rows)]
-        given = _given_splits(rows)
-        _check_together(rows, questions, given or [""] * len(rows))
-        self._questions = collections.defaultdict(list)
-        for split, question in zip(given or _splits_by_image(questions), questions, strict=True):
-            self._questions[split].append(question)
+        self.table = Table(path, images, **reading)
+        self._questions = self._read()
+        self.table.report()
+        if not self._questions:
+            raise UserError(f"{path} has no questions.")
+        if unsplit := self._questions.pop("", None):
+            for split, question in zip(_splits_by_image(unsplit), unsplit, strict=True):
+                self._questions.setdefault(split, []).append(question)
         if "val" not in self._questions:
             self.protocol = dataclasses.replace(self.protocol, eval_splits=("test",))
 
@@ -60,13 +53,15 @@ class Custom(Release):
         return iter(self._questions[split])
 
     def collection(self, root: Path) -> str:
-        return self.folder.collection
+        return self.table.collection
 
     def picture_source(self, root: Path) -> Path:
-        return self.folder.folder
+        return self.table.picture_source
 
     def targets(self, question: Question) -> Mapping[str, float]:
         """Alternatives all score 1, and an answer given less often than another scores less."""
+        if scores := question.details.get("scores"):
+            return scores
         votes = collections.Counter(question.answers).most_common()
         if are_votes(question.answers):
             marks = marks_of(question)
@@ -74,7 +69,7 @@ class Custom(Release):
         return {answer: count / votes[0][1] for answer, count in votes}
 
     def spell(self, answer: str) -> str:
-        return spell_answer(answer)
+        return columns.spell_answer(answer)
 
     @classmethod
     def pictures(cls, dataset: Dataset, folder: Path) -> dict[str, Path]:
@@ -84,74 +79,95 @@ class Custom(Release):
         tables = (load_table(dataset, split, WORDS) for split in dataset.splits)
         return PictureFolder(folder).locate({key for table in tables for key in table.images.names})
 
+    def _read(self) -> dict[str, list[Question]]:
+        """By the split that the source gives them, or under ""."""
+        found: dict[str, dict[str, tuple[Question, Path, str]]] = collections.defaultdict(dict)
+        # Rows are numbered within each split's files, so that a file has the same ids on its own.
+        numbers: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
+        unused: dict[str, None] = {}
+        guessed: dict[str, str] = {}
+
+        def add(row: Row) -> None:
+            question = self._question(row, next(numbers[self.table.files[row.file]]))
+            split = columns.split_of(row) if row.cells.get("split") else ""
+            if earlier := found[split].get(question.id):
+                where = earlier[2] if earlier[1] == row.file else f"{earlier[1]}, {earlier[2]}"
+                raise row.error(f"the id {question.id} is also on {where}. Ids must differ.")
+            found[split][question.id] = question, row.file, row.place
+            if len(found[split]) == 1:
+                guessed.update(columns.guessed(row.cells))
+            if not question.answers:
+                unused.update(dict.fromkeys(columns.unused(row.cells)))
+
+        collections.deque(self.table.converted(question_rows(self.table), add), maxlen=0)
+        for field, name in guessed.items():
+            logger.warning(
+                f"The {field} is taken from `{name}`. --columns can name another column."
+            )
+        if len(found) > 1:
+            for _, file, place in found.pop("", {}).values():
+                problem = "there is no split, as other rows have. Write train, val or test."
+                self.table.reject(Row(file, place, {}).error(problem))
+        hint = ""
+        if unused:
+            hint = f" If one of {', '.join(unused)} holds it, name it with --columns answer=NAME."
+        kept = {split: self._answered(split, found[split].values(), hint) for split in found}
+        return {split: questions for split, questions in kept.items() if questions}
+
+    def _answered(
+        self, split: str, placed: Collection[tuple[Question, Path, str]], hint: str
+    ) -> list[Question]:
+        """A split has answers for all of its questions or for none, and train has them."""
+        if split != "train" and not any(question.answers for question, _, _ in placed):
+            if hint:
+                logger.warning(f"In {self.path}, {split or 'test'} has no answer.{hint}")
+            return [question for question, _, _ in placed]
+        for question, file, place in placed:
+            if not question.answers:
+                problem = (
+                    "there is no answer. Give one in the column `answer`, or put the questions "
+                    f"without answers in a split of their own, such as test.{hint}"
+                )
+                self.table.reject(Row(file, place, {}).error(problem))
+        return [question for question, _, _ in placed if question.answers]
+
     def _question(self, row: Row, number: int) -> Question:
-        image, text, family = image_of(row), field_of(row, "question"), field_of(row, "type")
-        if problem := text_problem(text := tidy(text)):
+        text, family = (
+            columns.tidy(columns.field_of(row, "question")),
+            columns.field_of(row, "type"),
+        )
+        if problem := text_problem(text):
             raise row.error(f"the question {problem}")
-        answers = [answer for answer in map(self.spell, _answers(row)) if answer]
-        check_characters(row, image, text, family, *answers)
-        try:
-            key = self.folder.key(image)
-        except UserError as error:
-            raise row.error(str(error)) from None
-        types = {"family": tidy(family)} if family else {}
-        return Question(
-            without_point(field_of(row, "id")) or str(number), key, text, answers, types
-        )
+        answers, scores = answers_in(row)
+        columns.check_characters(row, text, family, *answers)
+        given_id = without_point(columns.field_of(row, "id"))
+        question = Question(given_id or str(number), self.table.key(row), text, answers)
+        if family:
+            question = question._replace(types={"family": sys.intern(columns.tidy(family))})
+        return question._replace(details={"scores": scores}) if scores else question
 
 
-def _is_header(names: Sequence[str]) -> bool:
-    return has_column(names, "image") and has_column(names, "question")
+def question_rows(table: Table) -> Iterator[Row]:
+    """One for each question, in order, whether or not there are answers. No picture is opened."""
+    return table.rows(_is_header, FIELDS, expand=one_for_each_question)
 
 
-def _answers(row: Row) -> Iterator[str]:
-    for name in filter(ANSWER_COLUMN.fullmatch, row.cells):
-        for answer in _listed(row, name):
-            answer = answer.get("answer", answer) if isinstance(answer, dict) else answer
-            if not isinstance(answer, str | int | float | None):
-                raise row.error(f"{name} must be text, a number, true, false or a list of those.")
-            yield "" if answer is None else str(answer)
-
-
-def _listed(row: Row, name: str) -> list[Any]:
-    if (items := list_in(row, name)) is not None:
-        return items
-    if not isinstance(cell := row.cells[name], str):
-        return [cell]
-    if name == "answers" and "|" not in cell and re.search(r";|\D,|,\D", cell):
-        raise row.error(
-            f"{cell!r} could be one answer or several. Put | between answers, or name the column "
-            "`answer` if there is one."
-        )
-    return cell.split("|") if name == "answers" else [cell]
-
-
-def _given_splits(rows: Sequence[Row]) -> list[str]:
-    return list(map(split_of, rows)) if any(field_of(row, "split") for row in rows) else []
+def _is_header(names: Iterable[str]) -> bool:
+    return columns.has_column(names, "image") and columns.has_column(names, "question")
 
 
 def _splits_by_image(questions: Sequence[Question]) -> list[str]:
     """By content, so that copies stay together and new rows move no picture to the other side."""
     if not any(question.answers for question in questions):
         return ["test"] * len(questions)
-    lots = [int(content_of(question.image)[:8], 16) / 16**8 for question in questions]
+    lots = [_lot(question.image) for question in questions]
     # With few pictures, each side still gets one, and train comes first.
     limit = min(max(VAL_SHARE, min(lots)), max(lots) - 16**-8)
     return ["val" if lot <= limit else "train" for lot in lots]
 
 
-def _check_together(
-    rows: Sequence[Row], questions: Sequence[Question], splits: Sequence[str]
-) -> None:
-    answered = {split for split, q in zip(splits, questions, strict=True) if q.answers} | {"train"}
-    lines: dict[tuple[str, str], int] = {}
-    for row, question, split in zip(rows, questions, splits, strict=True):
-        if not question.answers and split in answered:
-            raise row.error(
-                "there is no answer. Give one in the column `answer`, or put the questions "
-                "without answers in a split of their own, such as test."
-            )
-        if (split, question.id) in lines:
-            first = lines[split, question.id]
-            raise row.error(f"the id {question.id} is also on line {first}. Ids must differ.")
-        lines[split, question.id] = row.line
+def _lot(image: str) -> float:
+    digest = (
+        content_of(image) if re.search("@[0-9a-f]{16}$", image) else short_digest(image.encode())
+    )
+    return int(digest[:8], 16) / 16**8

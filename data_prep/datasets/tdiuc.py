@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from universal_vqa.errors import UserError
 logger = logging.getLogger(__name__)
 
 COCO_IDS_END = 600_000
+GENOME_IDS_END = 10_000_000
+GENOME_OFFSET = 90_000_000  # which TDIUC adds to Visual Genome's ids
 COCO_TRAIN_AND_VAL = 82_783 + 40_504
 
 
@@ -49,6 +52,16 @@ class Tdiuc(VqaLayout):
         ids = {asked.image_id for file in files for asked in file.records("questions", Asked)}
         apart = sum(image < COCO_IDS_END for image in ids) <= COCO_TRAIN_AND_VAL
         return super().collection(root) if apart else "tdiuc"
+
+    @classmethod
+    def key_of(cls, name: str, file_stem: str = "") -> str:
+        """Visual Genome's low ids are also COCO's, so they need `vg` in their file's name."""
+        key = super().key_of(name)
+        if key.isdecimal() and int(key) < GENOME_IDS_END:
+            is_named = key == name and "vg" in re.findall("[a-z]+", file_stem.lower())
+            if is_named or int(key) >= COCO_IDS_END:
+                return str(GENOME_OFFSET + int(key))
+        return key
 
     def labelled(self, asked: Asked, annotation: Annotation, file: File) -> Question:
         if len(annotation.answers) != 1:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import pickle
 import zipfile
 import zlib
@@ -17,7 +18,11 @@ from data_prep.source import File
 from universal_vqa.errors import UserError, require_extra
 from universal_vqa.files import limited_lines
 
+logger = logging.getLogger(__name__)
+
 TSV_COLUMNS = ("image_id", "image_w", "image_h", "num_boxes", "boxes", "features")
+LXMERT_COLUMNS = 10  # img_id, img_h, img_w, four of labels, then the last three of those above
+DAMAGED_IN_TEST2014 = {"300104", "147295", "321486"}  # in the published adaptive features
 HDF5_CACHE_BYTES = 128 << 20
 
 Loaded = tuple[Float[np.ndarray, "N D"], Float[np.ndarray, "N 4"]]  # boxes as fractions
@@ -60,17 +65,31 @@ def _fractions(pixels: Float[np.ndarray, "N 4"], width: Any, height: Any) -> np.
 
 
 def tsv_entries(file: File) -> Iterator[Entry]:
-    """The published form (Anderson et al., CVPR 2018)."""
+    """The published form (Anderson et al., CVPR 2018), or LXMERT's."""
     with file.open() as content:
         for number, line in enumerate(limited_lines(content, file), 1):
             name = line[:1000].split(b"\t")[0].decode("utf-8-sig", "replace").strip()
-            if name != TSV_COLUMNS[0] and not line.isspace():
-                yield Entry(name, file, f", line {number}", functools.partial(_tsv_row, line))
+            entry = Entry(name, file, f", line {number}", functools.partial(_tsv_row, line))
+            if name not in ("image_id", "img_id") and not line.isspace() and not _is_damaged(entry):
+                yield entry
+
+
+def _is_damaged(entry: Entry) -> bool:
+    """Whether it is one of the rows that everybody's copy has broken."""
+    if entry.name in DAMAGED_IN_TEST2014 and "test2014" in entry.file.name:
+        try:
+            entry.load()
+        except UserError:
+            logger.warning(f"{entry.file}{entry.place} was published damaged, and is left out.")
+            return True
+    return False
 
 
 def _tsv_row(line: bytes) -> Loaded:
     last_tab = line.rfind(b"\t")
     cells = line[:last_tab].split(b"\t")
+    if len(cells) == LXMERT_COLUMNS - 1:
+        cells = [cells[0], cells[2], cells[1], *cells[-2:]]
     if len(cells) != len(TSV_COLUMNS) - 1:
         raise ValueError(f"expected the columns {', '.join(TSV_COLUMNS)}")
     width, height, count = map(int, cells[1:4])
@@ -101,7 +120,7 @@ def _npz_arrays(path: Path) -> Loaded:
             raise ValueError(f"no array is called {' or '.join(names)}")
 
         features, boxes = first("x", "features", "feat"), first("bbox", "boxes")
-        width, height = first("image_w", "img_w"), first("image_h", "img_h")
+        width, height = first("image_w", "img_w", "width"), first("image_h", "img_h", "height")
     # OpenVQA's files have a column for each box.
     features = features if len(features) == len(boxes) else features.T
     return features, _fractions(boxes, width, height)
@@ -120,12 +139,13 @@ def hdf5_entries(file: File) -> Iterator[Entry]:
 
 def _mapped_rows(arrays: dict[str, Any], path: Path) -> Iterator[tuple[str, Callable[[], Loaded]]]:
     """A fixed number of boxes for each image, or all boxes stacked and `pos_boxes` to find them."""
-    if absent := {"image_features", "spatial_features"} - arrays.keys():
+    boxes = "box_features" if "box_features" in arrays else "spatial_features"  # RAMEN's or BAN's
+    if absent := {"image_features", boxes} - arrays.keys():
         raise ValueError(f"it has no {' or '.join(sorted(absent))}")
 
     def read(row: int) -> Loaded:
         rows = slice(*arrays["pos_boxes"][row]) if "pos_boxes" in arrays else row
-        return arrays["image_features"][rows], arrays["spatial_features"][rows][:, :4]
+        return arrays["image_features"][rows], arrays[boxes][rows][:, :4]
 
     for name, row in sorted(_row_of_each_image(path).items(), key=lambda pair: int(pair[1])):
         yield str(name), functools.partial(read, int(row))

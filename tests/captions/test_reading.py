@@ -92,7 +92,7 @@ def test_a_very_long_caption_is_cut_between_words(tmp_path):
 @pytest.mark.parametrize(
     "name, text, message",
     [
-        ("a.csv", "image,label\na,b\n", "columns image and caption"),
+        ("a.csv", "image,label\na,b\n", "'image', 'label'. Say which is which"),
         ("a.csv", "image,caption\n", "has no captions"),
         ("a.csv", "image,caption\na,A dog.\n,A cat.\n", "line 3: no image"),
         ("a.csv", "image,caption\na,A dog, wet.\n", "line 2: too many cells"),

@@ -106,7 +106,31 @@ def npz(folder):
     np.savez_compressed(folder / "COCO_val2014_000000000009.jpg.npz", x=features_of(9).T, **shared)
 
 
+def lxmert(folder):
+    with (folder / "val2014_obj36.tsv").open("w") as file:
+        for image in IMAGES:
+            name, width, height, *rest = tsv_line(image, features_of(image)).split("\t")
+            file.write("\t".join([f"COCO_val2014_{name:0>12}", height, width, *"abcd", *rest]))
+
+
+def openvqa_gqa(folder):
+    for image in IMAGES:
+        np.savez(folder / f"{image}.npz", x=features_of(image), bbox=BOXES, width=640, height=480)
+
+
+def ramens_clevr(folder):
+    hdf5_with_json(folder)
+    with h5py.File(folder / "val.hdf5", "r+") as file:
+        file.move("spatial_features", "box_features")
+
+
+def published_with_damage(folder):
+    path = write_tsv(folder / "test2014_resnet101_faster_rcnn_genome.tsv.1", IMAGES)
+    path.write_text(tsv_line(300104, features_of(0))[:-9] + "\n" + path.read_text())
+
+
 FORMS = [published, published_zip, written_by_python_3, hdf5_with_pickle, hdf5_with_json, npz]
+FORMS += [lxmert, openvqa_gqa, ramens_clevr, published_with_damage]
 
 
 @pytest.mark.parametrize("write", [*FORMS, adaptive_tsv, adaptive_hdf5, adaptive_gqa_objects])

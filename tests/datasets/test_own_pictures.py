@@ -4,6 +4,7 @@ from data_prep.captions.synthesis import Options, write_pairs
 from data_prep.datasets import picture_folder
 from data_prep.datasets.captions import Captions
 from data_prep.datasets.picture_folder import PictureFolder
+from data_prep.datasets.table import Table
 from tests.datasets.releases import save
 
 NAME = "000000000001.jpg"
@@ -33,7 +34,7 @@ def test_only_cocos_own_files_and_their_pairs_share_its_collection(address, tmp_
         "annotations": [{"image_id": 1, "caption": "A brown dog sleeps on a sofa."}],
     }
     source = save(tmp_path / "captions_train2017.json", content)
-    write_pairs(source, tmp_path / "pairs.jsonl", Options(pipeline=pipeline))
+    write_pairs(Table(source), tmp_path / "pairs.jsonl", Options(pipeline=pipeline))
     found = images_of(Captions(source, synthesis=Options(pipeline=pipeline)), tmp_path)
     assert (found == ("coco", {"1"})) == bool(address)
     assert images_of(Captions(tmp_path / "pairs.jsonl"), tmp_path) == found

@@ -235,6 +235,12 @@ def test_which_datasets_share_a_collection(tmp_path, root, monkeypatch):
     assert collection("tdiuc") == "tdiuc"
 
 
+def test_tdiuc_knows_visual_genomes_ids():
+    names = [("2321938", "a"), ("42", "a"), ("42", "vg_gqa_obj36"), ("92321938", "vg")]
+    keys = [tdiuc.Tdiuc.key_of(*name) for name in names]
+    assert keys == ["92321938", "42", "90000042", "92321938"]
+
+
 def test_humans_joins_clevr_and_never_generated_data(tmp_path, root, tiny_source, capsys):
     humans = ["prepare", "clevr_humans", "--source", WRITERS["clevr_humans"](tmp_path / "humans")]
     uvqa(*humans)

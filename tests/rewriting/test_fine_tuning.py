@@ -47,7 +47,7 @@ def test_translations_are_taught_both_ways_and_held_out_together(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("a.csv", "Why?,How come?", "no header row. Name the columns"),
+        ("a.csv", "Why?,How come?", "'How come.*'. Name the columns"),
         ("a.csv", "source,target", "no pair of sentences"),
         ("a.csv", "question1,question2,is_duplicate\nA?,B?,maybe", "line 2: is_duplicate must"),
         ("a.jsonl", '{"source": "A?", "target": ["B?"]}', "line 1: .* is not a sentence"),

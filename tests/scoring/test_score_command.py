@@ -45,7 +45,7 @@ def test_missing_unknown_and_repeated_ids_are_named(clevr, tmp_path):
         ("p.json", json.dumps(ENTRIES)[:-9], "cut short"),
         ("p.json", '{"0": "1"}', "not in the expected layout"),
         ("p.json", '[{"question_id": 0, "answer": null}]', "record 1 is incomplete"),
-        ("p.csv", "0,1\n", "no header row"),
+        ("p.csv", "0,1\n", "the columns are '0', '1'"),
         ("p.csv", "question_id,guess\n0,1\n", "line 2"),
         ("p.txt", "1\n2\n", "2 lines, for 4 questions"),
     ],

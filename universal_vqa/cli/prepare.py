@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not source:
         raise UserError("Give the dataset's files with --source, or fetch them with --download.")
     synthesis = synthesize.options(arguments) if kind == "captions" else None
-    given = {"clevr": arguments.clevr, "synthesis": synthesis}
+    given = {"clevr": arguments.clevr, "synthesis": synthesis, "root": root}
     release = open_release(kind, source, **given, **score.release_flags(arguments))
     name = arguments.name or kind.rpartition(":")[2].lower()
     dataset = prepare(release, kind, name, root, arguments.splits)

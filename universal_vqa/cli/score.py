@@ -3,10 +3,12 @@
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 from data_prep.datasets import RELEASES, open_release
 from data_prep.score import score
 from universal_vqa import plugins
+from universal_vqa.cli import flags
 from universal_vqa.scoring.display import format_result
 
 
@@ -26,10 +28,12 @@ def declare_release(parser: argparse.ArgumentParser, needs_source: bool) -> None
     parser.add_argument("--source", type=Path, required=needs_source, help="a folder, zip or file")
     parser.add_argument("--answer_key", type=Path, help="TDIUC's, if it is not in the source")
     parser.add_argument("--choices", type=Path, help="GQA's, if they are not in the source")
+    flags.add_reading(parser)
 
 
-def release_flags(arguments: argparse.Namespace) -> dict[str, Path | None]:
-    return {name: getattr(arguments, name) for name in ("images", "answer_key", "choices")}
+def release_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    paths = {name: getattr(arguments, name) for name in ("images", "answer_key", "choices")}
+    return paths | flags.reading(arguments)
 
 
 def run(arguments: argparse.Namespace) -> None:

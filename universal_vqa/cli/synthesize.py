@@ -18,10 +18,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "captions",
         type=Path,
         metavar="CAPTIONS",
-        help="a COCO caption file, folder or zip, or a CSV, JSON or JSONL with image and caption",
+        help="COCO's caption files, or a table or folder of pictures' names and captions",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.jsonl")
     parser.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
+    flags.add_reading(parser)
     declare_options(parser)
 
 
@@ -51,6 +52,7 @@ def options(arguments: argparse.Namespace) -> "Options":
 
 def run(arguments: argparse.Namespace) -> None:
     from data_prep.captions.synthesis import write_pairs
+    from data_prep.datasets.table import Table
 
     out = arguments.out
     if out.suffix.lower() != ".jsonl" or out.is_dir():
@@ -59,7 +61,9 @@ def run(arguments: argparse.Namespace) -> None:
         raise UserError(f"{out} holds the captions. Choose another --out.")
     if out.exists() and not arguments.overwrite:
         raise UserError(f"{out} exists and may hold edits. Choose another, or add --overwrite.")
-    counts = write_pairs(arguments.captions, out, options(arguments))
+    counts = write_pairs(
+        Table(arguments.captions, **flags.reading(arguments)), out, options(arguments)
+    )
     for (method, kind), count in sorted(counts.items()):
         print(f"{method:<17}{kind:<9}{count:>10,}")
     print(f"Wrote {counts.total():,} pairs to {out}")

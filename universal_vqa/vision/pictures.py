@@ -4,20 +4,29 @@ import functools
 import io
 import os
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 import numpy as np
 from jaxtyping import UInt8
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageFile, ImageOps
 
 from universal_vqa.errors import UserError
 
 Picture = str | os.PathLike | BinaryIO | Image.Image | np.ndarray
 MAX_PIXELS = 80_000_000  # a decoder takes about a gigabyte for so many
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF")
 # The value of white in Pillow's deep greyscale modes, which `convert` would clip at 255.
 WHITE = {"I": 65535, "F": 1}
 TOO_LARGE = f"has more than {MAX_PIXELS:,} pixels, which is the limit. Shrink it."
+
+
+def _open_heif(file: IO[bytes], name: str | bytes) -> ImageFile.ImageFile:
+    from pillow_heif import HeifImageFile  # which is loaded only for those who have such files
+
+    return HeifImageFile(file, name)
+
+
+Image.register_open("HEIF", _open_heif, lambda start: start[4:8] == b"ftyp" and b"avi" not in start)
 
 
 def open_picture(picture: Picture) -> Image.Image:
@@ -39,9 +48,18 @@ def open_picture(picture: Picture) -> Image.Image:
         raise UserError(f"{name} {TOO_LARGE}") from None
     except Image.UnidentifiedImageError:
         raise UserError(f"{name} is not a picture in {', '.join(FORMATS)} format.") from None
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, EOFError, RuntimeError, SyntaxError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise UserError(f"{name} cannot be read: {cause}.") from error
+
+
+def picture_format(file: BinaryIO) -> str:
+    """One of FORMATS, from the header alone."""
+    try:
+        with Image.open(file, formats=FORMATS) as image:
+            return image.format if image.format in FORMATS else "JPEG"  # a camera's MPO is one
+    except (OSError, ValueError, Image.DecompressionBombError):
+        raise UserError(f"this is not a picture in {', '.join(FORMATS)} format.") from None
 
 
 def picture_area(path: Path) -> int:
