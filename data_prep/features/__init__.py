@@ -2,14 +2,17 @@
 
 import importlib
 import logging
+import re
 
 from data_prep.features.request import Request
 from universal_vqa import plugins
+from universal_vqa.data.catalog import kind_of
 from universal_vqa.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-# Each kind's module has `extract(request)`. They are imported on demand, as some need JAX.
+# Each kind's module has `extract(request)`, which returns the folder that it filled. They are
+# imported on demand, as some need JAX. `pixels` runs any kind in `extraction.PIXEL_KINDS`.
 KINDS = {
     "scene": "scene",
     "bottom_up": "bottom_up",
@@ -20,20 +23,25 @@ KINDS = {
 WITHOUT_JAX = ("scene", "bottom_up")
 
 
-def check_kind(kind: str) -> None:
-    plugins.find(KINDS, kind, "kind of features")
+def check_kind(name: str) -> None:
+    """`name` is KIND or KIND@LABEL."""
+    plugins.find(KINDS, kind_of(name), "kind of features")
+    if not re.fullmatch(r"[^@]+(@\w[\w.-]*)?", name):
+        raise UserError(f"{name!r} cannot name features. After @, use letters, digits and '_-.'.")
 
 
 def extract(request: Request) -> None:
     from universal_vqa.data.feature_store import FeatureStore
 
-    check_kind(request.kind)
+    check_kind(request.name)
     module = KINDS.get(request.kind, "pixels")  # which runs a user's own network
     if request.options and module not in ("pyramid", "pixels"):
         raise UserError(f"--{min(request.options)} is for pyramids, not for {request.kind}.")
-    importlib.import_module(f"{__name__}.{module}").extract(request)
-    stored = FeatureStore(request.folder).rows
+    folder = importlib.import_module(f"{__name__}.{module}").extract(request)
+    stored = FeatureStore(folder).rows
     for split, images in request.images_by_split.items():
         covered = sum(image in stored for image in images)
         where = f"{request.dataset.name}/{split}"
-        logger.info(f"{where}: {request.kind} features for {covered:,} of {len(images):,} images")
+        logger.info(f"{where}: {folder.name} features for {covered:,} of {len(images):,} images")
+    if len(request.dataset.store_names()) > 1:
+        logger.info(f"To train on these features, add --config.features={folder.name}.")

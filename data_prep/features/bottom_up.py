@@ -20,6 +20,7 @@ from universal_vqa.data.feature_store import (
     Extractor,
     FeatureStore,
     StoreWriter,
+    repair_store,
     writing_store,
 )
 from universal_vqa.errors import UserError
@@ -30,13 +31,14 @@ SUFFIX = re.compile(r"(\.tsv|\.npz|\.h5|\.hdf5)(?:\.\d+)?$")  # some TSVs end in
 SAMPLE = 16  # images that show whether the number of boxes is fixed
 
 
-def extract(request: Request) -> None:
+def extract(request: Request) -> Path:
     """Imports every image in the files, so that other datasets on those images need no import."""
     files, key_of = _feature_files(request.origin), _key_finder(request)
-    skipped = 0
+    extractor, skipped = _identify(files), 0
+    repair_store(folder := request.folder_for(extractor))
     # One thread converts and writes an image while the other reads the next.
-    with writing_store(request.folder, _identify(files)) as writer, ThreadPoolExecutor(1) as thread:
-        earlier, writing = FeatureStore(request.folder), thread.submit(lambda: None)
+    with writing_store(folder, extractor) as writer, ThreadPoolExecutor(1) as thread:
+        earlier, writing = FeatureStore(folder), thread.submit(lambda: None)
         for entry in tqdm(_entries(files), "bottom_up", unit=" images", disable=None):
             if (image := key_of(entry)) in earlier.rows:
                 if not skipped:
@@ -50,6 +52,7 @@ def extract(request: Request) -> None:
         writing.result()
     added = len(writer.present) - len(earlier.rows)
     logger.info(f"Imported {added:,} images; {skipped:,} were there already.")
+    return folder
 
 
 def _add(writer: StoreWriter, entry: Entry, image: str, regions: Loaded) -> None:
@@ -109,6 +112,6 @@ def _check_same(entry: Entry, image: str, store: FeatureStore) -> None:
     features, stored = entry.load()[0], store.read([store.rows[image]])
     if not np.array_equal(stored.features[0], features.astype(np.float16)):
         raise UserError(
-            f"{store.folder} has other features for image {image} than {entry.file} has. Use "
-            "another --data_dir, or delete that folder."
+            f"{store.folder} has other features for image {image} than {entry.file} has. Give "
+            "the new ones a name of their own, as in --features bottom_up@other."
         )

@@ -12,7 +12,7 @@ from universal_vqa.errors import UserError
 from universal_vqa.inference.extraction import Extraction
 
 
-def extract(request: Request) -> None:
+def extract(request: Request) -> Path:
     begun = request.begun
     if not (origin := request.origin or (begun and Path(begun.origin))):
         raise UserError(
@@ -22,7 +22,7 @@ def extract(request: Request) -> None:
     pictures, checkpoint = find_pictures(request), restore(origin, DetectorSpec)
     if request.dataset.kind == "cogent":
         _check_condition_a(checkpoint.spec.classes_seen, origin)
-    run_over(pictures, Extraction.of_detector(origin, checkpoint), request.folder)
+    return run_over(pictures, Extraction.of_detector(origin, checkpoint), request)
 
 
 def _check_condition_a(classes: list[str], workdir: Path) -> None:

@@ -1,10 +1,12 @@
 """The job that runs a region network over a dataset's pictures."""
 
 import collections
+import dataclasses
 import itertools
 import logging
 import os
 import shutil
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -18,9 +20,19 @@ from tqdm import tqdm
 from data_prep.datasets import release_class
 from data_prep.features.request import Request
 from universal_vqa.data.catalog import Dataset
-from universal_vqa.data.feature_store import BOX_BYTES, StoreWriter, writing_store
+from universal_vqa.data.examples import find_store
+from universal_vqa.data.feature_store import (
+    BOX_BYTES,
+    Extractor,
+    FeatureStore,
+    StoreWriter,
+    repair_store,
+    writing_store,
+)
+from universal_vqa.data.question import content_of
 from universal_vqa.errors import UserError
 from universal_vqa.inference.extraction import Extraction
+from universal_vqa.parallel import distributed
 
 logger = logging.getLogger(__name__)
 
@@ -33,13 +45,35 @@ COMMIT_SECONDS, COMMIT_SHARE = 20, 0.1
 NAMED_FAILURES = 10
 
 
-def extract(request: Request) -> None:
-    """With a user's own network. What the request leaves open follows the store."""
+def extract(request: Request) -> Path:
+    """With any `RegionNetwork`. What the request leaves open follows the store."""
     begun = request.begun
     origin = str(request.origin or (begun.origin if begun else ""))
     options = {**(begun.settings["options"] if begun else {}), **request.options}
     pictures = find_pictures(request)
-    run_over(pictures, Extraction.of_plugin(request.kind, origin, options), request.folder)
+    return run_over(
+        pictures, Extraction.of_kind(request.kind, origin, {"options": options}), request
+    )
+
+
+def extract_missing(request: Request, extractor: Extractor, skip_missing: bool) -> None:
+    """With a run's own extractor. Under `skip_missing`, only if no image has features."""
+    folder = find_store(request.dataset.feature_folder(""), extractor, request.name)
+    stored = FeatureStore(folder).rows if folder else {}
+    present = (image in stored for images in request.images_by_split.values() for image in images)
+    if any(present) if skip_missing else all(present):
+        return
+    logger.info(f"{request.dataset.name} lacks features from the run's extractor. Extracting them.")
+    request = dataclasses.replace(request, name=extractor.kind)
+    try:
+        pictures = find_pictures(request)
+        extraction = Extraction.matching(extractor, str(request.origin or ""))
+    except UserError as error:
+        raise UserError(
+            f"{error}\n--images and --from say where the pictures and the extractor's weights are "
+            "now. --skip_missing scores only the questions that have features."
+        ) from error
+    run_over(pictures, extraction, request)
 
 
 def picture_files(dataset: Dataset, given: Path | None) -> dict[str, Path]:
@@ -64,9 +98,14 @@ def find_pictures(request: Request) -> dict[str, Path]:
     return {image: files[image] for image in wanted if image in files}
 
 
-def run_over(pictures: Mapping[str, Path], extraction: Extraction, folder: Path) -> None:
+def run_over(pictures: Mapping[str, Path], extraction: Extraction, request: Request) -> Path:
     """Adds what the store lacks. Bad pictures are named once all the others are done."""
     part, parts = jax.process_index(), jax.process_count()
+    with distributed.first_process_first():
+        folder = request.folder_for(extraction.extractor)
+        if distributed.is_first_process():
+            repair_store(folder)
+    pictures = dict({content_of(image): (image, path) for image, path in pictures.items()}.values())
     with writing_store(folder, extraction.extractor, part) as writer:
         _check_room(sum(image not in writer for image in pictures), extraction, folder)
         # Shares are fixed before looking at the store, which the other processes are filling.
@@ -83,6 +122,7 @@ def run_over(pictures: Mapping[str, Path], extraction: Extraction, folder: Path)
             "them and run `uvqa extract` again, or train with --skip_missing."
         )
         raise UserError("\n  ".join([heading, *failures[:NAMED_FAILURES], *more]))
+    return folder
 
 
 def _check_room(images: int, extraction: Extraction, folder: Path) -> None:
@@ -93,7 +133,7 @@ def _check_room(images: int, extraction: Extraction, folder: Path) -> None:
         f"{tqdm.format_sizeof(needed, 'B')} in {folder} ({tqdm.format_sizeof(free, 'B')} free)."
     )
     if needed > free:
-        raise UserError(f"{plan} Make room, or use a --data_dir on another disk.")
+        raise UserError(f"{plan} Make room, or move the data folder to a larger disk.")
     if images:
         logger.info(plan)
 
@@ -149,6 +189,8 @@ def _decoded(jobs: list[tuple[str, Path]], extraction: Extraction, ahead: int) -
         except UserError as error:
             return error
 
-    threads = min(os.cpu_count() or 1, MAX_DECODERS)
+    # macOS has no affinity. Elsewhere a scheduler may have given the job only some of the cores.
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    threads = min(cores, MAX_DECODERS)
     options = grain.ReadOptions(threads, prefetch_buffer_size=max(ahead, threads))
     return iter(grain.MapDataset.source(jobs).map(decode).to_iter_dataset(options))

@@ -20,7 +20,7 @@ POOLED_SIZES = (128, 224, 448)  # few, so that similar collections get interchan
 MEASURED_PICTURES = 100
 
 
-def extract(request: Request) -> None:
+def extract(request: Request) -> Path:
     """What the request leaves open follows the store, if that has been begun."""
     pictures = find_pictures(request)
     if begun := request.begun:
@@ -33,7 +33,7 @@ def extract(request: Request) -> None:
     settings = PyramidSettings(options.get("grids", grids), options.get("size", size))
     extraction = Extraction.of_pyramid(request.kind, str(request.origin or origin), settings)
     logger.info(f"{request.kind}: {extraction.extractor.origin} at {settings.size} pixels")
-    run_over(pictures, extraction, request.folder)
+    return run_over(pictures, extraction, request)
 
 
 def _nearest_size(paths: Sequence[Path]) -> int:

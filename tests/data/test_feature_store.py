@@ -78,6 +78,6 @@ def test_a_truncated_shard_is_named(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     fill(tmp_path, [1])
-    write_json(tmp_path / "store.json", read_json(tmp_path / "store.json") | {"format": 2})
-    with pytest.raises(UserError, match="format version 2"):
+    write_json(tmp_path / "store.json", read_json(tmp_path / "store.json") | {"format": 3})
+    with pytest.raises(UserError, match="format version 3"):
         FeatureStore(tmp_path)

@@ -21,6 +21,7 @@ def _config(reference):
 def entry(score, dataset="vqa2", **fields):
     usual = {"split": "val", "features": "bottom_up", "metric": "accuracy", "count": 1000}
     usual |= {"by_type": {"count": score - 10}, "step": 100, "train_splits": [f"{dataset}/train"]}
+    usual |= {"version": "0.2.0", "overlap": 0, "seen_images": 0}
     return usual | {"dataset": dataset, "score": score} | fields
 
 

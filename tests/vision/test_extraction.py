@@ -94,7 +94,11 @@ def test_two_processes_with_two_devices_each_divide_the_work(job, unbroken):
 def test_features_are_known_by_weights_and_geometry_not_by_place(unbroken, backbone, tmp_path):
     uvqa(*unbroken.plain, "--from", shutil.copytree(backbone, tmp_path / "moved"))
     for change in (["--from", save_backbone(tmp_path, seed=1)], ["--size=64"], ["--grids=3,1"]):
-        assert "cannot be mixed" in refusal(*unbroken.plain, *change)
+        request = [*unbroken.command, "--features=pooled_pyramid@mine"]
+        uvqa(*request)
+        assert "cannot be mixed" in refusal(*request, *change)
+    stores = sorted(path.name for path in unbroken.folder.parent.iterdir())
+    assert stores == ["pooled_pyramid", "pooled_pyramid@mine"]
 
 
 def test_small_pictures_are_not_enlarged_much(job, backbone, capsys):

@@ -2,9 +2,11 @@
 
 checkpoints/last/STEP/   card, weights, progress, optimizer: all that resuming needs
 checkpoints/best/STEP/   card, weights, progress
+checkpoints/learned      digests of the pictures and questions that the run and its parents took
 checkpoints/damaged/     those that failed their checksums, set aside
 """
 
+import gzip
 import logging
 import textwrap
 import zlib
@@ -18,8 +20,9 @@ import orbax.checkpoint as ocp
 
 from universal_vqa.checkpoints import migration
 from universal_vqa.checkpoints.metadata import FORMAT, Progress, RunMetadata
+from universal_vqa.data.learned import Learned
 from universal_vqa.errors import UserError
-from universal_vqa.files import check_format, read_json, write_json
+from universal_vqa.files import check_format, read_json, replacing, write_json
 
 logger = logging.getLogger(__name__)
 
@@ -95,6 +98,20 @@ def latest_metadata(workdir: Path) -> RunMetadata | None:
             intact = [path for path in candidates if not find_damage(path, ["card"])]
             return read_metadata(first_intact(intact or candidates, ["card"]))
     return None
+
+
+def write_learned(workdir: Path, learned: Learned) -> None:
+    with replacing(workdir / "checkpoints" / "learned") as partial:
+        partial.write_bytes(gzip.compress(msgspec.msgpack.encode(learned), 0))  # for its checksum
+
+
+def read_learned(workdir: Path) -> Learned | None:
+    """None if it is absent, as in version 1, or damaged."""
+    try:
+        stored = gzip.decompress((workdir / "checkpoints" / "learned").read_bytes())
+        return msgspec.msgpack.decode(stored, type=Learned)
+    except (FileNotFoundError, gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError):
+        return None
 
 
 def read_progress(path: Path) -> Progress:

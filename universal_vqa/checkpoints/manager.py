@@ -22,11 +22,17 @@ KEPT = 2
 
 class Checkpoints:
     def __init__(self, workdir: Path, metadata: RunMetadata):
-        self._workdir, self._metadata = workdir.resolve(), msgspec.to_builtins(metadata)
+        card = msgspec.structs.replace(metadata, learned=None)
+        self._workdir, self._metadata = workdir.resolve(), msgspec.to_builtins(card)
         # One process decides what is damaged, so that all resume from the same step.
         with distributed.first_process_first():
             if distributed.is_first_process():
                 self._set_aside_damaged()
+                # What a resumed run has on disk includes its parents', which may be gone.
+                is_kept = files.saved_steps(workdir, "last") and files.read_learned(workdir)
+                if metadata.learned and not is_kept:
+                    with self._writing():
+                        files.write_learned(workdir, metadata.learned)
         self._managers = {
             "last": self._open("last"),
             "best": self._open(

@@ -7,17 +7,18 @@ import msgspec
 from universal_vqa import __version__
 from universal_vqa.checkpoints.specs import DetectorSpec, ModelSpec, RewriterSpec
 from universal_vqa.data.feature_store import FeatureStore
+from universal_vqa.data.learned import Learned
 from universal_vqa.errors import UserError
 
 FORMAT = 2
 
 
 class CaptionRecord(msgspec.Struct):
-    """What a zero-shot run learned from, by which any later evaluation is checked."""
+    """What a zero-shot run kept out of its training."""
 
-    images: dict[str, list[str]]  # by collection
     left_out: dict[str, int]  # captioned images, by the benchmark that asks about them
     kept: list[str]  # the benchmarks whose images were not left out
+    images: dict[str, list[str]] = {}  # by collection: what version 1 had in the place of `learned`
 
 
 class RunMetadata(msgspec.Struct, kw_only=True):
@@ -29,6 +30,9 @@ class RunMetadata(msgspec.Struct, kw_only=True):
     fingerprints: dict[str, str] = {}  # of what it learns from, which resuming needs unchanged
     train_splits: list[str] = []  # its parents' too
     seen: list[str] = []  # their fingerprints
+    # It is large, so it is saved once, beside the checkpoints: see `Checkpoint.learned`.
+    learned: Learned | None = None
+    holds_out_by_name: bool = False  # version 1 went by a picture's name, and not its content
     # Imported features do not say which detector made them, so a run remembers an image of each
     # collection, with the checksum of its features.
     feature_checksums: dict[str, tuple[str, int]] = {}

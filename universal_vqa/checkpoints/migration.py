@@ -1,10 +1,20 @@
 """Checkpoints of format version 1, read as if they were current. Their files never change."""
 
+import contextlib
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from universal_vqa.checkpoints.metadata import RunMetadata
 from universal_vqa.config import flatten
+from universal_vqa.data.catalog import open_dataset, prepared_names
+from universal_vqa.data.learned import Learned, picture_digests
+from universal_vqa.data.table import load_table
+from universal_vqa.errors import UserError
+from universal_vqa.text.tokenizer import WORDS
 
 TASKS = {
     "universal_vqa.training.answering:Answering": "answering",
@@ -94,8 +104,33 @@ def upgrade_metadata(card: Mapping[str, Any]) -> dict[str, Any]:
     return new | {
         "model": model | {"softmax": config["loss"] == "softmax"},
         "fingerprints": fingerprints,
+        "holds_out_by_name": True,
         "feature_checksums": data.get("its imported features", {}),
     }
+
+
+def work_out_learned(metadata: RunMetadata, root: Path) -> Learned:
+    """From those of the run's training splits that are still prepared, here or where they were."""
+    learned, unknown = Learned(), set(metadata.seen)
+    captioned = metadata.zero_shot.images if metadata.zero_shot else {}
+    for collection, images in captioned.items():
+        learned.add_pictures(collection, picture_digests(collection, images))
+    roots = dict.fromkeys([root, Path(metadata.data_dir)])
+    for place in [(folder, name) for folder in roots for name in prepared_names(folder)]:
+        with contextlib.suppress(UserError):  # a damaged dataset tells nothing
+            dataset = open_dataset(*place)
+            # Some captions were left out, and only a zero-shot run's own record says which.
+            if dataset.kind == "captions" and not captioned:
+                continue
+            taken = set(captioned.get(dataset.collection, ()))
+            for split in dataset.splits:
+                if marks := unknown.intersection(dataset.marks(split)):
+                    column = load_table(dataset, split, WORDS).images
+                    chosen = np.array([not captioned or name in taken for name in column.names])
+                    learned.add(dataset, split, chosen[column.codes])
+                    unknown -= marks
+    learned.complete = not unknown
+    return learned
 
 
 def _settings(network: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from universal_vqa.checkpoints import files
+from universal_vqa.checkpoints import files, migration
 from universal_vqa.checkpoints.metadata import RunMetadata
 from universal_vqa.checkpoints.specs import DetectorSpec, ModelSpec, RewriterSpec
+from universal_vqa.data.learned import Learned
 from universal_vqa.errors import UserError
 from universal_vqa.layers.state import ModelDef, Weights
 from universal_vqa.parallel.mesh import Mesh
@@ -23,10 +24,15 @@ class Checkpoint(NamedTuple):
     step: int
     model_def: ModelDef
     weights: Weights  # whole on every device
+    workdir: Path
 
     @property
     def spec(self) -> Any:
         return self.metadata.spec
+
+    def learned(self, root: Path) -> Learned:
+        """`root` is a data folder, from which a run without that record may have it worked out."""
+        return files.read_learned(self.workdir) or migration.work_out_learned(self.metadata, root)
 
 
 def restore(workdir: Path, kind: type = ModelSpec, which: str = "best") -> Checkpoint:
@@ -43,4 +49,4 @@ def restore(workdir: Path, kind: type = ModelSpec, which: str = "best") -> Check
     averaged = model_def.params if metadata.config["optimizer"]["average_decay"] else {}
     like = Mesh().shapes(Weights(model_def.params, model_def.stats, averaged))
     weights = files.read_arrays(path / "weights", like, metadata)
-    return Checkpoint(metadata, path.parent.name, int(path.name), model_def, weights)
+    return Checkpoint(metadata, path.parent.name, int(path.name), model_def, weights, workdir)

@@ -12,7 +12,7 @@ import numpy as np
 from flax import nnx
 from jax.typing import DTypeLike
 
-from universal_vqa.data.feature_store import Extractor, FeatureStore, Regions
+from universal_vqa.data.feature_store import Extractor, Regions
 from universal_vqa.data.vocabulary import Rows, Vocabulary
 from universal_vqa.errors import UserError, choose
 from universal_vqa.layers.precision import upcast
@@ -42,7 +42,7 @@ class ModelSpec:
             raise UserError(
                 f"--config.levels asks for grids {list(self.levels)}, but these "
                 f"{self.extractor.kind} features have {list(grids) or 'none'}. Extract a pyramid "
-                "with --grids, in another --data_dir."
+                "with --grids, and name it with --config.features."
             )
 
     @functools.cached_property
@@ -74,13 +74,6 @@ class ModelSpec:
         if (found := jnp.shape(logits)) != (wanted := (len(batch.tokens), self.sizes.answers)):
             raise UserError(f"{self.model} must give logits of shape {wanted}, not {found}.")
         return Output(upcast(logits), internals)
-
-    def check_features(self, store: FeatureStore) -> None:
-        if store.extractor != self.extractor:
-            raise UserError(
-                f"The model takes features made by {self.extractor}, but {store.folder} holds "
-                f"those of {store.extractor}. Extract the first kind, in another --data_dir."
-            )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,6 +14,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--batch_size", type=int, default=0, help="default: the run's")
     parser.add_argument("--metric", help="vqa_accuracy_2016 is the rule that the papers used")
     parser.add_argument("--out", type=Path, metavar="DIR", help="for the results (default: RUN)")
+    parser.add_argument("--images", type=Path, help="pictures to extract, if they have moved")
+    parser.add_argument(
+        "--from", dest="origin", metavar="PATH", type=Path, help="the extractor, if it has moved"
+    )
     flags.add_data_dir(parser)
     flags.add_skip_missing(parser)
 
@@ -30,6 +34,8 @@ def run(arguments: argparse.Namespace) -> None:
         checkpoint=arguments.checkpoint,
         batch_size=arguments.batch_size,
         out=arguments.out,
+        images=arguments.images,
+        extractor_from=arguments.origin,
         metric=arguments.metric,
         skip_missing=arguments.skip_missing,
     )

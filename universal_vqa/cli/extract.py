@@ -7,7 +7,7 @@ from data_prep.features import KINDS, WITHOUT_JAX, extract
 from data_prep.features.request import Request
 from universal_vqa import plugins
 from universal_vqa.cli import flags, process
-from universal_vqa.data.catalog import Dataset, data_root, open_dataset
+from universal_vqa.data.catalog import Dataset, data_root, kind_of, open_dataset
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def declare_features(parser: argparse.ArgumentParser, required: bool) -> None:
     parser.add_argument(
-        "--features", metavar="KIND", required=required, help=f"{', '.join(KINDS)}, or MODULE:NAME"
+        "--features",
+        metavar="KIND",
+        required=required,
+        help=f"{', '.join(KINDS)}, or MODULE:NAME. KIND@LABEL names a further store of a kind",
     )
     parser.add_argument("--images", type=Path, help="the pictures, if not beside the questions")
     parser.add_argument(
@@ -42,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def extract_features(dataset: Dataset, arguments: argparse.Namespace) -> None:
     plugins.allow_named(arguments.features)
-    if arguments.features not in WITHOUT_JAX:
+    if kind_of(arguments.features) not in WITHOUT_JAX:
         process.start_jax()
     given = {"grids": arguments.grids, "size": arguments.size}
     options = {name: value for name, value in given.items() if value is not None}

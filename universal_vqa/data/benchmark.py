@@ -1,12 +1,17 @@
 """The questions that a zero-shot run is scored on, and the pictures that it must not learn from."""
 
+import itertools
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from universal_vqa.data.catalog import Dataset, open_dataset
-from universal_vqa.data.feature_store import Extractor, FeatureStore
-from universal_vqa.data.near_duplicates import near_duplicates, same_keys
+from universal_vqa.data.examples import find_store
+from universal_vqa.data.feature_store import FeatureStore
+from universal_vqa.data.learned import picture_digests
+from universal_vqa.data.near_duplicates import near_duplicates
 from universal_vqa.data.table import load_table
 from universal_vqa.errors import UserError
 from universal_vqa.text.tokenizer import WORDS
@@ -23,20 +28,19 @@ class Benchmark(NamedTuple):
     def images(self) -> list[str]:
         return load_table(self.dataset, self.split, WORDS).images.names
 
-    def store(self, extractor: Extractor) -> FeatureStore | None:
-        """Its features from that extractor, if any of its images has them."""
-        if extractor.kind not in self.dataset.feature_kinds():
-            return None
-        store = FeatureStore(self.dataset.feature_folder(extractor.kind))
-        usable = store.extractor == extractor and not store.rows.keys().isdisjoint(self.images())
-        return store if usable else None
+    def store(self, like: FeatureStore) -> FeatureStore | None:
+        """Its features from the same extractor, if any of its images has them."""
+        folder = find_store(self.dataset.feature_folder(""), like.extractor, like.folder.name)
+        store = FeatureStore(folder) if folder else None
+        return store if store and any(image in store.rows for image in self.images()) else None
 
     def shows(self, images: Collection[str], collection: str, store: FeatureStore) -> set[str]:
         """Which of a collection's `images` its questions are about."""
-        if collection == self.dataset.collection:
-            return same_keys(images, self.images())
-        own = self.store(store.extractor)
-        return near_duplicates(images, store, self.images(), own) if own else set()
+        asked = picture_digests(self.dataset.collection, self.images())
+        shown = set(itertools.compress(images, np.isin(picture_digests(collection, images), asked)))
+        if collection != self.dataset.collection and (own := self.store(store)):
+            shown.update(near_duplicates(images, store, self.images(), own))
+        return shown
 
 
 def open_benchmarks(root: Path, names: Sequence[str]) -> list[Benchmark]:

@@ -3,12 +3,13 @@
 questions/NAME/dataset.json       its metadata, written last: it names the folder that is complete
 questions/NAME/FINGERPRINT/       a TFDS dataset
 features/COLLECTION/KIND/         a feature store, shared by all datasets on those images
+features/COLLECTION/KIND@LABEL/   a further store of that kind, made with other settings
 """
 
 import dataclasses
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import platformdirs
@@ -16,7 +17,8 @@ import platformdirs
 from universal_vqa.errors import UserError
 from universal_vqa.files import check_format, local_path, read_json, write_json
 
-FORMAT = 1
+FORMAT = 2  # version 1 lacks `other_marks`
+OWN_COLLECTION = "pictures-"  # how the name of a collection of users' pictures begins
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Dataset:
     labelled: Sequence[str]  # the splits with answers
     guesses: Mapping[str, str]  # see `Protocol.guess_by`
     official: Mapping[str, int] = dataclasses.field(default_factory=dict)  # the release's `splits`
+    # What each split's content was called with other row numbers, file names or folders.
+    other_marks: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -60,6 +64,17 @@ class Dataset:
     @property
     def folder(self) -> Path:
         return question_folder(self.root, self.name) / self.fingerprint
+
+    @property
+    def has_own_pictures(self) -> bool:
+        return self.collection.startswith(OWN_COLLECTION)
+
+    def marks(self, split: str) -> list[str]:
+        return [self.split_marks[split], *self.other_marks.get(split, ())]
+
+    def mark(self, split: str, known: Collection[str]) -> str:
+        """The split's fingerprint, in a form that a run already knows if there is one."""
+        return next((mark for mark in self.marks(split) if mark in known), self.split_marks[split])
 
     def named_splits(self, entries: Iterable[str]) -> list[str]:
         """Its own among a config's entries, each of which is SPLIT or DATASET/SPLIT."""
@@ -73,10 +88,10 @@ class Dataset:
         if split not in self.splits:
             raise UserError(f"{self.name} has no split {split!r}, only {', '.join(self.splits)}.")
 
-    def feature_folder(self, kind: str) -> Path:
-        return self.root / "features" / self.collection / kind
+    def feature_folder(self, name: str) -> Path:
+        return self.root / "features" / self.collection / name
 
-    def feature_kinds(self) -> list[str]:
+    def store_names(self) -> list[str]:
         return sorted(path.parent.name for path in self.feature_folder("").glob("*/store.json"))
 
     def save(self) -> None:
@@ -88,6 +103,10 @@ class Dataset:
 def title_of(name: str, generated: bool) -> str:
     """The name under which scores are reported: generated data never passes for a benchmark."""
     return re.sub("(?i)clevr|cogent", "generated", name) if generated else name
+
+
+def kind_of(store_name: str) -> str:
+    return store_name.partition("@")[0]
 
 
 def data_root(given: str | os.PathLike | None = None) -> Path:

@@ -13,7 +13,7 @@ from universal_vqa.data.examples import Examples, open_part
 from universal_vqa.data.vocabulary import Vocabulary
 from universal_vqa.layers.spatial import SPATIAL_CODES
 from universal_vqa.models.interface import Batch, Sizes, Targets
-from universal_vqa.text.tokenizer import WORDS
+from universal_vqa.text.tokenizer import WORD_RULES
 
 
 class QuestionDataset(grain.MapDataset[tuple[Batch, Targets]]):
@@ -61,16 +61,18 @@ def load_dataset(
     Args:
         name: What `uvqa prepare` called the dataset.
         split: One of its splits. Without answers, the targets all score zero.
-        features: The kind of features, if several are extracted.
+        features: The name of its features, if several are extracted.
         data_dir: By default `$UNIVERSAL_VQA_DATA`, else the user's cache folder.
     """
     dataset = open_dataset(data_root(data_dir), name)
-    parts = training_set.open_training_parts([dataset], (), features, WORDS, skip_missing=False)
+    tokenizer = WORD_RULES[training_set.word_rule([dataset])]
+    parts = training_set.open_training_parts([dataset], (), features, tokenizer, skip_missing=False)
     vocabulary = Vocabulary(
         training_set.list_words(training_set.count_words(parts)),
-        training_set.list_answers(parts, WORDS),
+        training_set.list_answers(parts, tokenizer),
         min(training_set.token_limit(parts), training_set.longest_question(parts)),
+        word_rule=tokenizer.name,
     )
-    part = open_part(dataset, split, parts[0].store, WORDS, skip_missing=False)
+    part = open_part(dataset, split, parts[0].store, tokenizer, skip_missing=False)
     code = training_set.usual_spatial_code([dataset], part.store.extractor)
     return QuestionDataset(Examples([part], vocabulary), vocabulary, code)

@@ -3,12 +3,13 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool, Int
 
-from universal_vqa.data.catalog import Dataset
-from universal_vqa.data.feature_store import FeatureStore, Regions
+from universal_vqa.data.catalog import Dataset, kind_of
+from universal_vqa.data.feature_store import Extractor, FeatureStore, Regions, read_extractor
 from universal_vqa.data.table import Table, load_table
 from universal_vqa.data.vocabulary import Rows, Vocabulary
 from universal_vqa.errors import UserError
@@ -31,20 +32,40 @@ class Part:
         return dataclasses.replace(self, chosen=self.chosen & mask)
 
 
-def open_store(dataset: Dataset, kind: str = "") -> FeatureStore:
-    """The dataset's features of that kind, or the only kind that it has."""
-    kinds = dataset.feature_kinds()
-    if not kind and len(kinds) > 1:
+def open_store(dataset: Dataset, name: str = "") -> FeatureStore:
+    """The dataset's features of that name, which is KIND or KIND@LABEL, or its only ones."""
+    names = [each for each in dataset.store_names() if name in ("", kind_of(each), each)]
+    if not names:
         raise UserError(
-            f"{dataset.name} has features of several kinds. Add --config.features=KIND, "
-            f"with one of: {', '.join(kinds)}."
+            f"{dataset.name} has no {name or 'region'} features. Run:\n"
+            f"  uvqa extract {dataset.name} --features {name or 'KIND'}"
         )
-    if not kinds or (kind and kind not in kinds):
+    if name not in names and len(names) > 1:
+        lines = [
+            f"  {each}: {read_extractor(dataset.feature_folder(each)).flags}" for each in names
+        ]
+        heading = (
+            f"{dataset.name} has several sets of features. Add --config.features=NAME, one of:"
+        )
+        raise UserError("\n".join([heading, *lines]))
+    return FeatureStore(dataset.feature_folder(names[0]))
+
+
+def find_store(folder: Path, extractor: Extractor, name: str = "") -> Path | None:
+    """That extractor's, in a collection's folder. `name` decides among imported ones."""
+    stores = sorted(path.parent for path in folder.glob("*/store.json"))
+    stores = [store for store in stores if kind_of(store.name) == extractor.kind]
+    stores.sort(key=lambda store: store.name != name)
+    return next((store for store in stores if read_extractor(store) == extractor), None)
+
+
+def open_matching_store(dataset: Dataset, extractor: Extractor, name: str = "") -> FeatureStore:
+    if not (folder := find_store(dataset.feature_folder(""), extractor, name)):
         raise UserError(
-            f"{dataset.name} has no {kind or 'region'} features. Run:\n"
-            f"  uvqa extract {dataset.name} --features {kind or 'KIND'}"
+            f"{dataset.name} has no {extractor.kind} features made by {extractor}. Run:\n"
+            f"  uvqa extract {dataset.name} {extractor.flags}"
         )
-    return FeatureStore(dataset.feature_folder(kind or kinds[0]))
+    return FeatureStore(folder)
 
 
 def open_part(
@@ -60,7 +81,7 @@ def open_part(
             f"({', '.join(missing[:3])}{', ...' if len(missing) > 3 else ''})."
         )
         if not skip_missing or not chosen.any():
-            advice = f"Run `uvqa extract {dataset.name} --features {store.extractor.kind}`"
+            advice = f"Run `uvqa extract {dataset.name} --features {store.folder.name}`"
             if chosen.any():
                 advice += ", or add --skip_missing to leave them out"
             raise UserError(f"{problem} {advice}.")

@@ -4,6 +4,7 @@ GQA renames COCO's photographs, and imported features come without pixels, so pi
 by their features.
 """
 
+import contextlib
 import hashlib
 from collections.abc import Collection
 from typing import NamedTuple
@@ -25,35 +26,31 @@ class Signatures(NamedTuple):
     vectors: Float32[np.ndarray, "I S"]  # one for each image of a store
 
 
-def same_keys(images: Collection[str], others: Collection[str]) -> set[str]:
-    """Those of `images` that are among `others`, from the same collection. The key of a user's
-    picture ends in a digest of its file, which copies under other names share."""
-    contents = {key.rpartition("@")[2] for key in others}
-    return {key for key in images if key.rpartition("@")[2] in contents}
-
-
 def near_duplicates(
     images: Collection[str], store: FeatureStore, others: Collection[str], elsewhere: FeatureStore
-) -> set[str]:
-    """Those of `images` that show the same picture as one of `others`."""
+) -> dict[str, str]:
+    """Those of `images` that show the same picture as one of `others`, each with that one."""
     names = [name for name in images if name in store.rows]
+    keys = [key for key in others if key in elsewhere.rows]
     here, there = _signatures(store), _signatures(elsewhere)
     centre = np.concatenate([here, there]).mean(0)
     ours = _unit(here[[store.rows[name] for name in names]] - centre)
-    theirs = _unit(there[[elsewhere.rows[key] for key in others if key in elsewhere.rows]] - centre)
+    theirs = _unit(there[[elsewhere.rows[key] for key in keys]] - centre)
     same = SAME_SCENE if store.extractor.kind == "scene" else SAME_PICTURE
-    return {
-        names[start + row]
-        for start in range(0, len(names), IMAGES_AT_ONCE)
-        for row in np.flatnonzero((ours[start : start + IMAGES_AT_ONCE] @ theirs.T > same).any(1))
-    }
+    found = {}
+    for start in range(0, len(names), IMAGES_AT_ONCE):
+        cosines = ours[start : start + IMAGES_AT_ONCE] @ theirs.T
+        for row in np.flatnonzero((cosines > same).any(1)):
+            found[names[start + row]] = keys[cosines[row].argmax()]
+    return found
 
 
 def _signatures(store: FeatureStore) -> Float32[np.ndarray, "I S"]:
     mark = hashlib.sha256(" ".join(shard.name for shard in store.shards).encode()).hexdigest()
     path = store.folder / f"signatures-{mark[:16]}.npz"
     for stale in set(store.folder.glob("signatures-*.npz")) - {path}:
-        stale.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # on a read-only disk
+            stale.unlink()
     return cached(path, Signatures, lambda: _sign(store)).vectors
 
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from universal_vqa.data import sampler
 from universal_vqa.data.answers import learned_answers
 from universal_vqa.data.catalog import Dataset
-from universal_vqa.data.examples import Part, open_part, open_store
+from universal_vqa.data.examples import Part, open_matching_store, open_part, open_store
 from universal_vqa.data.feature_store import Extractor
+from universal_vqa.data.question import content_of
 from universal_vqa.data.vocabulary import RESERVED_WORDS, commonest
 from universal_vqa.errors import UserError
-from universal_vqa.text.tokenizer import Tokenizer
+from universal_vqa.text.tokenizer import ANY_SCRIPT, WORDS, Tokenizer
 
 # The grid's 512 values would drown the oracle's 19. Patches take the second paper's code.
 SPATIAL_CODE_OF_KIND = {"scene": "none", "pyramid": "position", "pooled_pyramid": "position"}
@@ -22,11 +23,16 @@ def open_training_parts(
     features: str,
     tokenizer: Tokenizer,
     skip_missing: bool,
+    extractor: Extractor | None = None,
 ) -> list[Part]:
-    """Those splits of each dataset, or else its usual ones."""
-    parts = []
+    """Those splits of each dataset, or else its usual ones. All take the features of one
+    `extractor`: by default that of the first dataset's `features`."""
+    parts, extractor = [], extractor or open_store(datasets[0], features).extractor
     for dataset in datasets:
-        store, usual = open_store(dataset, features), dataset.protocol.train_splits
+        store, usual = (
+            open_matching_store(dataset, extractor, features),
+            dataset.protocol.train_splits,
+        )
         present = [split for split in usual if split in dataset.splits]
         for split in dataset.named_splits(splits) or present or usual:
             parts.append(open_part(dataset, split, store, tokenizer, skip_missing))
@@ -35,11 +41,19 @@ def open_training_parts(
     return parts
 
 
-def hold_out(parts: Sequence[Part], share: float) -> tuple[list[Part], list[Part]]:
-    """Divides by image, the same way for every seed."""
+def word_rule(datasets: Sequence[Dataset]) -> str:
+    """Published datasets keep the rule of their authors."""
+    return (ANY_SCRIPT if any(dataset.has_own_pictures for dataset in datasets) else WORDS).name
+
+
+def hold_out(
+    parts: Sequence[Part], share: float, by_name: bool = False
+) -> tuple[list[Part], list[Part]]:
+    """Divides by picture, the same way for every seed. Runs of version 1 go `by_name`."""
     kept, held = [], []
     for part in parts:
-        is_held = sampler.held_out(part.table.images.names, share)[part.table.images.codes]
+        images, identity = part.table.images, part.store.rows.stored_name if by_name else content_of
+        is_held = sampler.held_out(list(map(identity, images.names)), share)[images.codes]
         kept.append(part.where(~is_held))
         held.append(part.where(is_held))
     if not all(part.chosen.any() for part in kept):

@@ -11,7 +11,7 @@ from jaxtyping import Float32, Int32
 
 from universal_vqa.data.question import Question
 from universal_vqa.data.table import Column, Table, tabulate
-from universal_vqa.text.tokenizer import PADDING, UNKNOWN, Tokenizer, tokenizer_for
+from universal_vqa.text.tokenizer import PADDING, UNKNOWN, WORDS, Tokenizer, tokenizer_for
 
 RESERVED_WORDS = (PADDING, UNKNOWN)
 
@@ -36,10 +36,11 @@ class Vocabulary:
     answers: Sequence[str]
     max_tokens: int
     pieces: Sequence[str] = ()  # all that WordPiece may cut a word into; none for whole words
+    word_rule: str = WORDS.name  # how whole words are found
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
-        return tokenizer_for(self.pieces)
+        return tokenizer_for(self.pieces, self.word_rule)
 
     @functools.cached_property
     def word_ids(self) -> dict[str, int]:

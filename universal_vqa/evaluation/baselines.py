@@ -1,8 +1,7 @@
 """What a score must be read beside: blind baselines, its uncertainty, and any leak."""
 
 import collections
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -11,8 +10,6 @@ from universal_vqa.checkpoints.metadata import RunMetadata
 from universal_vqa.data.benchmark import Benchmark
 from universal_vqa.data.catalog import Dataset
 from universal_vqa.data.examples import Part
-from universal_vqa.data.feature_store import FeatureStore
-from universal_vqa.data.near_duplicates import near_duplicates, same_keys
 from universal_vqa.data.question import Question
 from universal_vqa.evaluation.results import Guess, ZeroShotBaselines
 from universal_vqa.scoring.score import Metric, percent
@@ -41,6 +38,7 @@ def zero_shot(
     predictions: Sequence[str],
     blind: Sequence[str],
     measure: Metric,
+    captioned_images: int | None,
 ) -> ZeroShotBaselines:
     """`blind` are the predictions with shuffled images."""
     record = metadata.zero_shot
@@ -65,31 +63,10 @@ def zero_shot(
         always_yes=measure(questions, ["yes"] * len(questions)).score,
         interval=_interval(seen, sizes),
         gain_interval=_interval(seen - unseen, sizes),
-        captioned_images=_count_captioned(part, record.images, Path(metadata.data_dir)),
+        captioned_images=captioned_images,
         captions_kept=part.dataset.name in record.kept,
         left_out=record.left_out.get(Benchmark(part.dataset, part.split).title, 0),
     )
-
-
-def _count_captioned(part: Part, learned: Mapping[str, list[str]], data_dir: Path) -> int | None:
-    """How many of the scored images had captions in training; None if that cannot be told."""
-    scored, captioned = part.table.images.counts(part.chosen), set[str]()
-    for collection, images in learned.items():
-        if collection == part.dataset.collection:
-            captioned |= same_keys(scored, images)
-        elif store := _store(part, data_dir, collection):
-            captioned |= near_duplicates(scored, part.store, images, store)
-        else:
-            return None
-    return len(captioned)
-
-
-def _store(part: Part, trained_from: Path, collection: str) -> FeatureStore | None:
-    for root in (trained_from, part.dataset.root):
-        folder = root / "features" / collection / part.store.extractor.kind
-        if (folder / "store.json").exists():
-            return FeatureStore(folder)
-    return None
 
 
 def _interval(means: Float[np.ndarray, " I"], sizes: Int[np.ndarray, " I"]) -> float | None:

@@ -9,20 +9,30 @@ from pathlib import Path
 import msgspec
 from ml_collections import ConfigDict
 
+from data_prep.features.pixels import extract_missing
+from data_prep.features.request import Request
 from universal_vqa.checkpoints.restore import Checkpoint, restore
 from universal_vqa.config import from_json
 from universal_vqa.data.catalog import Dataset, find_dataset
-from universal_vqa.data.examples import Examples, open_part, open_store
-from universal_vqa.data.feature_store import FeatureStore
+from universal_vqa.data.examples import Examples, open_matching_store, open_part
+from universal_vqa.data.feature_store import stored_images
+from universal_vqa.data.question import content_of
 from universal_vqa.data.question_set import read_questions
 from universal_vqa.data.table import load_table
 from universal_vqa.errors import UserError
 from universal_vqa.evaluation import baselines
 from universal_vqa.evaluation.overlap import count_overlap
 from universal_vqa.evaluation.prediction import BatchPredictor
-from universal_vqa.evaluation.results import Result, predictions_path, record_result
+from universal_vqa.evaluation.results import (
+    Result,
+    make_way,
+    predictions_path,
+    read_results,
+    record_result,
+)
 from universal_vqa.evaluation.submission import write_predictions, write_submission
 from universal_vqa.files import local_path
+from universal_vqa.inference.extraction import is_from_pixels
 from universal_vqa.parallel import distributed
 from universal_vqa.parallel.mesh import Mesh
 from universal_vqa.scoring import choose_metric
@@ -48,11 +58,13 @@ def evaluate(
     skip_missing: bool = False,
     metric: str | None = None,
     out: Path | None = None,
+    images: Path | None = None,
+    extractor_from: Path | None = None,
 ) -> list[Result]:
     """Does what `uvqa eval` does, and returns the results of the splits that have answers.
 
     The arguments are that command's flags. By default it takes the evaluation splits of the data
-    that the run in `workdir` was trained on.
+    that the run in `workdir` was trained on. Features that they lack are extracted.
     """
     if batch_size < 0:
         raise UserError(f"--batch_size must be above zero, not {batch_size}.")
@@ -61,25 +73,36 @@ def evaluate(
     out, config = _output_folder(Path(workdir), out), from_json(restored.metadata.config)
     config.runtime.eval_batch_size = batch_size or config.runtime.eval_batch_size
     config.skip_missing |= skip_missing
-    results = []
+    results, extractor = [], restored.spec.extractor
+    extracts = is_from_pixels(extractor.kind)
     for name in [dataset] if dataset else config.dataset.split("+"):
         data = find_dataset(name, data_dir, Path(restored.metadata.data_dir))
         chosen = [split] if split else () if dataset else config.eval_splits
         only = list(data.splits) if len(data.splits) == 1 else []
-        if not (splits := evaluation_splits(data, chosen) or only):
+        if not (
+            splits := evaluation_splits(data, chosen, extracts and bool(dataset or split)) or only
+        ):
             raise UserError(
                 f"Choose one of {name}'s splits with --split: {', '.join(data.splits)}."
             )
+        if extracts:
+            request = Request(data, config.features, images, extractor_from, splits=splits)
+            extract_missing(request, extractor, config.skip_missing)
         results += [evaluate_split(out, restored, config, data, s, metric) for s in splits]
     return [result for result in results if result]
 
 
-def evaluation_splits(dataset: Dataset, chosen: Sequence[str]) -> list[str]:
+def evaluation_splits(dataset: Dataset, chosen: Sequence[str], extracts: bool = False) -> list[str]:
     """By default the protocol's. Such a split waits if it has neither answers nor features."""
     usual = [split for split in dataset.protocol.eval_splits if split in dataset.splits]
     splits = []
     for split in dataset.named_splits(chosen) if chosen else usual:
-        if split in dataset.labelled or split not in usual or _has_features(dataset, split):
+        if (
+            extracts
+            or split in dataset.labelled
+            or split not in usual
+            or _has_features(dataset, split)
+        ):
             splits.append(split)
         else:
             logger.info(
@@ -99,8 +122,7 @@ def evaluate_split(
     """The entry for `results.json`, if the split has answers."""
     measure = choose_metric(dataset.protocol.metric, metric)
     metadata, spec = checkpoint.metadata, checkpoint.spec
-    store = open_store(dataset, spec.extractor.kind)
-    spec.check_features(store)
+    store = open_matching_store(dataset, spec.extractor, config.features)
     metadata.check_imported_features(dataset.collection, store)
     part = open_part(dataset, split, store, spec.vocabulary.tokenizer, config.skip_missing)
     examples = Examples([part], spec.vocabulary)
@@ -110,24 +132,25 @@ def evaluate_split(
     predictions = [names[i] for i in predictor(checkpoint.weights).tolist()]
     questions = list(itertools.compress(read_questions(dataset, split), part.chosen.tolist()))
 
-    result = None
+    result, mark = None, dataset.mark(split, [r.fingerprint for r in read_results(out)])
     if split in dataset.labelled:
-        overlap = count_overlap(part, metadata.seen)
+        overlap = count_overlap(part, checkpoint)
         result = Result(
             **measure(questions, predictions).as_json(),
             dataset=dataset.title,
             kind=dataset.kind,
             split=split,
-            fingerprint=dataset.split_marks[split],
+            fingerprint=mark,
             generated=dataset.generated,
-            features=spec.extractor.kind,
+            features=config.features,
             model=spec.model,
             checkpoint=checkpoint.which,
             step=checkpoint.step,
             train_splits=metadata.train_splits,
             seed=config.seed,
-            trained_on_split=overlap > TRAINED_ON_SHARE * len(questions),
-            overlap=overlap,
+            trained_on_split=(overlap.questions or 0) > TRAINED_ON_SHARE * len(questions),
+            overlap=overlap.questions,
+            seen_images=overlap.pictures,
             skipped=dataset.splits[split] - len(questions),
             truncated=examples.truncated,
             guess=baselines.blind_guess(dataset, questions, measure),
@@ -136,12 +159,13 @@ def evaluate_split(
             examples.rows = examples.rows._replace(image=baselines.shuffled(examples.rows.image))
             blind = [names[i] for i in predictor(checkpoint.weights).tolist()]
             result.zero_shot = baselines.zero_shot(
-                part, metadata, questions, predictions, blind, measure
+                part, metadata, questions, predictions, blind, measure, overlap.pictures
             )
         logger.info(format_result(msgspec.to_builtins(result)))
     if distributed.is_first_process():
         answers = {q.id: answer for q, answer in zip(questions, predictions, strict=True)}
         path = predictions_path(out, dataset.title, split, checkpoint.which)
+        make_way(path, mark)
         write_predictions(path, dataset, answers)
         logger.info(f"Predictions: {path}")
         if split in dataset.protocol.submission_splits:
@@ -160,6 +184,6 @@ def _output_folder(workdir: Path, given: Path | None) -> Path:
 
 
 def _has_features(dataset: Dataset, split: str) -> bool:
-    images = load_table(dataset, split, WORDS).images.names
-    stores = (FeatureStore(dataset.feature_folder(kind)) for kind in dataset.feature_kinds())
-    return any(image in store.rows for store in stores for image in images)
+    images = set(map(content_of, load_table(dataset, split, WORDS).images.names))
+    stored = (stored_images(dataset.feature_folder(name)) for name in dataset.store_names())
+    return any(content_of(image) in images for each in stored for image in each)

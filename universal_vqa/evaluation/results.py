@@ -1,5 +1,6 @@
 """`results.json`: one typed entry for each evaluation of a run."""
 
+import logging
 from pathlib import Path
 
 import filelock
@@ -8,6 +9,10 @@ import msgspec
 from universal_vqa import __version__
 from universal_vqa.errors import UserError
 from universal_vqa.files import read_json, write_json
+
+logger = logging.getLogger(__name__)
+
+LOCK, CONTENTS = ".results.lock", ".predictions.json"
 
 
 class Scores(msgspec.Struct, kw_only=True):
@@ -54,7 +59,8 @@ class Result(Scores, kw_only=True):
     seed: int = 0
     version: str = __version__
     trained_on_split: bool = False
-    overlap: int = 0
+    overlap: int | None = None  # questions that the run learned from; None if that is unknown
+    seen_images: int | None = None
     skipped: int = 0
     truncated: int = 0
     guess: Guess | None = None
@@ -84,7 +90,7 @@ def read_results(workdir: Path) -> list[Result]:
 
 def record_result(workdir: Path, result: Result) -> None:
     """Adds to `results.json`, in the place of any earlier entry for the same evaluation."""
-    with filelock.FileLock(workdir / ".results.lock"):
+    with filelock.FileLock(workdir / LOCK):
         others = [earlier for earlier in read_results(workdir) if not result.repeats(earlier)]
         write_json(workdir / "results.json", msgspec.to_builtins([*others, result]))
 
@@ -94,12 +100,42 @@ def predictions_path(workdir: Path, dataset: str, split: str, checkpoint: str = 
     return workdir / "predictions" / f"{dataset}-{split}{suffix}.json"
 
 
+def predicted_contents(workdir: Path) -> dict[str, str]:
+    """By the name of a file of predictions, the fingerprint of the questions that it answers."""
+    scored = {
+        predictions_path(workdir, r.dataset, r.split, r.checkpoint).name: r.fingerprint
+        for r in read_results(workdir)
+    }
+    return scored | (read_json(workdir / CONTENTS) if (workdir / CONTENTS).exists() else {})
+
+
+def find_predictions(workdir: Path, result: Result) -> Path:
+    path = predictions_path(workdir, result.dataset, result.split, result.checkpoint)
+    is_latest = predicted_contents(workdir)[path.name] == result.fingerprint
+    return path if is_latest else path.with_stem(f"{path.stem}-{result.fingerprint}")
+
+
+def make_way(path: Path, fingerprint: str) -> None:
+    """Renames the predictions at `path`, and their submission, if they answer other questions."""
+    workdir = path.parent.parent
+    workdir.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(workdir / LOCK):
+        contents = predicted_contents(workdir)
+        if (earlier := contents.get(path.name) or "earlier") != fingerprint:
+            for file in filter(Path.exists, (path, workdir / "submissions" / path.name)):
+                kept = file.replace(file.with_stem(f"{file.stem}-{earlier}"))
+                logger.info(f"The answers to an earlier version of this split are now in {kept}.")
+        write_json(workdir / CONTENTS, contents | {path.name: fingerprint})
+
+
 def _upgraded(entry: dict, workdir: Path) -> dict:
-    """Version 0.1.0 named neither itself nor the checkpoint."""
+    """Version 0.1.0 named neither itself nor the checkpoint, and could miss an overlap."""
     if "version" in entry:
         return entry
     is_in = {
         w: (workdir / f"checkpoints/{w}/{entry.get('step')}").exists() for w in ("best", "last")
     }
     checkpoint = "last" if is_in["last"] and not is_in["best"] else "best"
-    return {"version": "0.1.0", "checkpoint": checkpoint} | entry
+    captioned = (entry.get("zero_shot") or {}).get("captioned_images")
+    counts = {"overlap": entry.get("overlap") or None, "seen_images": captioned}
+    return {"version": "0.1.0", "checkpoint": checkpoint} | entry | counts

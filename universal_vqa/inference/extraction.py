@@ -1,7 +1,7 @@
 """A region network with its weights: what `uvqa extract` and `answer()` both run."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from universal_vqa.checkpoints.restore import Checkpoint, restore
 from universal_vqa.checkpoints.specs import DetectorSpec
 from universal_vqa.data.feature_store import Extractor
 from universal_vqa.errors import UserError
-from universal_vqa.layers.precision import activation_type
+from universal_vqa.layers.precision import activation_type, products_in
 from universal_vqa.layers.state import ModelDef, split
 from universal_vqa.parallel.mesh import Mesh
 from universal_vqa.vision.backbone import read_backbone
@@ -24,7 +24,6 @@ from universal_vqa.vision.pictures import Picture, open_picture
 from universal_vqa.vision.pyramid import PYRAMIDS, PyramidSettings
 from universal_vqa.vision.resnet import ResNet
 
-PIXEL_KINDS = (*PYRAMIDS, "detector")
 DETECTOR_GEOMETRY = ("image_width", "image_height", "regions", "region_overlap")
 
 
@@ -43,8 +42,10 @@ class Extraction:
     ):
         self.model_def, self.arrays = model_def, jax.device_get(dict(arrays))
         self.network: RegionNetwork = model_def.abstract
+        # A ResNet's features move by 5% in bfloat16, so they would depend on the device.
+        precision = activation_type("auto") if self.network.allows_bfloat16 else "float32"
         settings = {"weights": _digest(self.arrays), **geometry}
-        self.extractor = Extractor(kind, self.network.width, settings, origin)
+        self.extractor = Extractor(kind, self.network.width, settings, origin, precision)
 
     @classmethod
     def of_pyramid(cls, kind: str, origin: str, settings: PyramidSettings) -> "Extraction":
@@ -61,10 +62,13 @@ class Extraction:
         return cls("detector", str(workdir.resolve()), geometry, checkpoint.model_def, arrays)
 
     @classmethod
-    def of_plugin(cls, kind: str, origin: str, options: Mapping[str, Any]) -> "Extraction":
-        """`kind` names what makes a `RegionNetwork`, from `--from` if given and the options."""
+    def of_network(
+        cls, make: Callable[..., Any], kind: str, origin: str, settings: Mapping[str, Any]
+    ) -> "Extraction":
+        """`make` gives a `RegionNetwork`, from `--from` if given and the settings' options."""
         origin = str(Path(origin).resolve()) if origin and Path(origin).exists() else origin
-        network = plugins.find({}, kind, "extractor")(*([origin] if origin else []), **options)
+        options = settings["options"]
+        network = make(*([origin] if origin else []), **options)
         if not isinstance(network, RegionNetwork):
             raise UserError(f"The extractor {kind} must make a universal_vqa.RegionNetwork.")
         params, stats = split(network)
@@ -72,16 +76,17 @@ class Extraction:
         return cls(kind, origin, {"options": dict(options)}, model_def, params | stats)
 
     @classmethod
+    def of_kind(cls, kind: str, origin: str, settings: Mapping[str, Any]) -> "Extraction":
+        """`settings` are as an `Extractor` records them."""
+        if kind in PIXEL_KINDS:
+            return PIXEL_KINDS[kind](kind, origin, settings)
+        return cls.of_network(plugins.find({}, kind, "extractor"), kind, origin, settings)
+
+    @classmethod
     def matching(cls, extractor: Extractor, origin: str = "") -> "Extraction":
         """The one that made those features. `origin` says where its weights have moved."""
-        origin, settings = origin or extractor.origin, extractor.settings
-        if plugins.is_plugin(extractor.kind):
-            found = cls.of_plugin(extractor.kind, origin, settings["options"])
-        elif extractor.kind == "detector":
-            found = cls.of_detector(Path(origin), restore(Path(origin), DetectorSpec))
-        else:
-            geometry = PyramidSettings(settings["grids"], settings["size"])
-            found = cls.of_pyramid(extractor.kind, origin, geometry)
+        origin = origin or extractor.origin
+        found = cls.of_kind(extractor.kind, origin, extractor.settings)
         if found.extractor != extractor:
             raise UserError(f"{origin} does not hold the weights that made the run's features.")
         return found
@@ -90,15 +95,35 @@ class Extraction:
         return self.network.fit(open_picture(picture))
 
     def on(self, devices: Sequence[jax.Device]) -> "Runner":
-        return Runner(self.model_def, self.arrays, devices)
+        return Runner(self.model_def, self.arrays, devices, self.extractor.precision)
+
+
+def _pyramid(kind: str, origin: str, settings: Mapping[str, Any]) -> Extraction:
+    return Extraction.of_pyramid(kind, origin, PyramidSettings(settings["grids"], settings["size"]))
+
+
+def _detector(kind: str, origin: str, settings: Mapping[str, Any]) -> Extraction:
+    return Extraction.of_detector(Path(origin), restore(Path(origin), DetectorSpec))
+
+
+# What makes each kind from its origin and settings. Any `RegionNetwork` can join as
+# `functools.partial(Extraction.of_network, make)`.
+PIXEL_KINDS: dict[str, Callable[[str, str, Mapping[str, Any]], Extraction]] = {
+    "pyramid": _pyramid,
+    "pooled_pyramid": _pyramid,
+    "detector": _detector,
+}
 
 
 class Runner:
     """Divides each batch among some of this process's devices."""
 
-    def __init__(self, model_def: ModelDef, arrays: dict[str, Any], devices: Sequence[jax.Device]):
+    def __init__(
+        self, model_def: ModelDef, arrays: dict[str, Any], devices: Sequence[jax.Device], dtype: str
+    ):
         def regions(arrays: dict[str, Any], fitted: Any) -> Found:
-            features, boxes = model_def.build(arrays).regions(fitted, activation_type("auto"))
+            with products_in(dtype):
+                features, boxes = model_def.build(arrays).regions(fitted, dtype)
             return features.astype(jnp.float16), boxes
 
         self._mesh = mesh = Mesh(devices)

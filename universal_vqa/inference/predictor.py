@@ -15,10 +15,11 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from universal_vqa.checkpoints.restore import restore
-from universal_vqa.data.catalog import find_dataset
-from universal_vqa.data.examples import open_store
+from universal_vqa.data.catalog import Dataset, find_dataset
+from universal_vqa.data.examples import open_matching_store
 from universal_vqa.data.feature_store import Regions
-from universal_vqa.data.question import MAX_CHARACTERS
+from universal_vqa.data.question import MAX_CHARACTERS, content_of
+from universal_vqa.data.table import load_table
 from universal_vqa.data.vocabulary import Rows
 from universal_vqa.errors import UserError
 from universal_vqa.inference.extraction import Extraction, Runner, is_from_pixels
@@ -26,6 +27,7 @@ from universal_vqa.layers.precision import activation_type
 from universal_vqa.layers.state import Arrays
 from universal_vqa.layers.weight_norm import Norm, assume_norms, measure_norms
 from universal_vqa.models.interface import Output
+from universal_vqa.text.tokenizer import WORDS
 from universal_vqa.vision.pictures import Picture
 
 QUESTIONS_AT_ONCE = 8  # or a single one: those two shapes are all that ever compiles
@@ -130,14 +132,14 @@ class Predictor:
         examples = []
         for name in [dataset] if dataset else self.metadata.config["dataset"].split("+"):
             data = find_dataset(name, data_dir, Path(self.metadata.data_dir))
-            store = open_store(data, self.spec.extractor.kind)
-            self.spec.check_features(store)
-            # The key of a user's own picture ends in "@" and a digest of its content.
-            rows = {key.rpartition("@")[0]: row for key, row in store.rows.items()} | store.rows
-            for key in filter(None, (str(image_id), Path(str(image_id)).stem)):
-                if key in rows:
-                    return store.read([rows[key]], store.counts.max())
-            examples.append(f"{name} has ids like {min(store.rows, default='none')}")
+            store = open_matching_store(data, self.spec.extractor, self.metadata.config["features"])
+            # A store also keeps the pictures that a user has since replaced under the same name.
+            keys = _own_keys(data) if data.has_own_pictures else {key: key for key in store.rows}
+            for given in (str(image_id), Path(str(image_id)).stem):
+                if given in keys and (key := keys[given]) in store.rows:
+                    _check_unchanged(data, key)
+                    return store.read([store.rows[key]], store.counts.max())
+            examples.append(f"{name} has ids like {min(keys, default='none')}")
         raise UserError(f"There are no features for image {image_id}: {'; '.join(examples)}.")
 
     def caveats(self, question: str) -> list[str]:
@@ -177,3 +179,21 @@ class Predictor:
                 "or in Python with load(RUN, extractor_from=PATH)."
             ) from error
         return extraction, extraction.on([self._device])
+
+
+def _own_keys(dataset: Dataset) -> dict[str, str]:
+    """The keys of a user's pictures, by themselves and by their paths."""
+    tables = (load_table(dataset, split, WORDS) for split in dataset.splits)
+    keys = [key for table in tables for key in table.images.names]
+    return {name: key for key in keys for name in (key.rpartition("@")[0], key)}
+
+
+def _check_unchanged(dataset: Dataset, key: str) -> None:
+    path = Path(dataset.source, key.rpartition("@")[0])
+    if dataset.has_own_pictures and path.is_file():
+        with path.open("rb") as file:
+            if not hashlib.file_digest(file, "sha256").hexdigest().startswith(content_of(key)):
+                raise UserError(
+                    f"{path} has changed since it was prepared. Ask about the file itself, or run "
+                    "`uvqa prepare` again."
+                )

@@ -8,16 +8,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from universal_vqa.checkpoints.files import saved_steps
 from universal_vqa.data.catalog import Dataset, data_root, open_dataset, prepared_names
-from universal_vqa.data.examples import open_store
+from universal_vqa.data.examples import open_matching_store, open_store
 from universal_vqa.data.feature_store import FeatureStore, Regions
 from universal_vqa.data.question import Question
 from universal_vqa.data.question_set import read_questions
+from universal_vqa.data.table import load_table
 from universal_vqa.errors import UserError
-from universal_vqa.evaluation.results import predictions_path
+from universal_vqa.evaluation.results import find_predictions
 from universal_vqa.evaluation.submission import FORMS
 from universal_vqa.files import read_json
 from universal_vqa.inference.evidence import explain
@@ -28,6 +30,7 @@ from universal_vqa.reporting.style import data_url
 from universal_vqa.reporting.table import explain_marks
 from universal_vqa.reporting.variants import Variant
 from universal_vqa.scoring import METRICS
+from universal_vqa.text.tokenizer import WORDS
 
 MOST_RUNS = 8  # each is restored and compiled, which is most of a report's time
 CANDIDATES = 2000  # examples come from this many questions at the start of a split
@@ -88,10 +91,13 @@ def _fill(
     count: int,
     illustrate: Illustrate | None,
 ) -> None:
-    store, chosen = open_store(dataset, entry.features), _choose(run, entry, dataset, count)
-    model = None
+    spec, name = stored_metadata(run.folder).model, entry.features
+    store = (
+        open_matching_store(dataset, spec.extractor, name) if spec else open_store(dataset, name)
+    )
+    chosen, model = _choose(run, entry, dataset, store, count), None
     with _noting(gallery, "Nothing is drawn on the pictures"):
-        model = _restore(run, entry, store)
+        model = _restore(run, entry)
     for question, answer, right in chosen:
         if question.image not in store.rows:
             raise UserError(f"Image {question.image} no longer has features.")
@@ -99,7 +105,7 @@ def _fill(
         picture, note = None, ""
         with _noting(gallery, "A picture is missing"):
             if illustrate:
-                picture, note = illustrate(dataset, question.image, entry.features, regions)
+                picture, note = illustrate(dataset, question.image, store.extractor.kind, regions)
         _note(gallery, note if picture else "Without a picture file, regions are shown as boxes.")
         if model:
             evidence = explain(model, regions, question.text)
@@ -114,24 +120,29 @@ def _fill(
 
 
 def _choose(
-    run: Run, entry: Entry, dataset: Dataset, count: int
+    run: Run, entry: Entry, dataset: Dataset, store: FeatureStore, count: int
 ) -> list[tuple[Question, str, bool]]:
     """At random but the same each time, about different images. Partial credit is passed over."""
-    id_field, answer_field, _ = FORMS[dataset.protocol.results_form]
-    predictions = read_json(
-        predictions_path(run.folder, entry.dataset, entry.split, entry.checkpoint)
-    )
-    answers = {str(given[id_field]): given[answer_field] for given in predictions}
-    questions = list(itertools.islice(read_questions(dataset, entry.split), CANDIDATES))
-    random.Random(0).shuffle(questions)
+    _, answer_field, _ = FORMS[dataset.protocol.results_form]
+    answers = [given[answer_field] for given in read_json(find_predictions(run.folder, entry))]
+    # By order, since a row that is added to a user's table changes the ids of those below it.
+    images = load_table(dataset, entry.split, WORDS).images
+    scored = np.array([not entry.skipped or name in store.rows for name in images.names])[
+        images.codes
+    ]
+    if scored.sum() != len(answers):
+        raise UserError("Other questions have features than were answered. Run `uvqa eval` again.")
+    questions = itertools.compress(read_questions(dataset, entry.split), scored)
+    candidates = list(zip(questions, answers[:CANDIDATES], strict=False))
+    random.Random(0).shuffle(candidates)
     found: dict[int, list] = {100: [], 0: []}
-    images = set()
-    for question in questions:
-        if question.id in answers and question.image not in images:
-            mark = METRICS[entry.metric]([question], [answers[question.id]])
+    shown = set()
+    for question, answer in candidates:
+        if question.image not in shown:
+            mark = METRICS[entry.metric]([question], [answer])
             if mark.questions and mark.score in found and len(found[int(mark.score)]) < count:
-                found[int(mark.score)].append((question, answers[question.id], mark.score > 0))
-                images.add(question.image)
+                found[int(mark.score)].append((question, answer, mark.score > 0))
+                shown.add(question.image)
     return [*found[100], *found[0]]
 
 
@@ -141,18 +152,19 @@ def _find_dataset(run: Run, entry: Entry, data_dir: Path | None) -> Dataset:
     roots = [Path(trained_from)] if trained_from and not data_dir else []
     for root in [*roots, data_root(data_dir)]:
         for dataset in (open_dataset(root, name) for name in prepared_names(root)):
-            same = entry.fingerprint in ("", dataset.split_marks.get(entry.split))
+            same = entry.split in dataset.splits and entry.fingerprint in (
+                "",
+                *dataset.marks(entry.split),
+            )
             if same and (dataset.title, dataset.generated) == (entry.dataset, entry.generated):
                 return dataset
     raise UserError(f"{entry.dataset} is not prepared as it was for this run. Try --data_dir.")
 
 
-def _restore(run: Run, entry: Entry, store: FeatureStore) -> Predictor:
+def _restore(run: Run, entry: Entry) -> Predictor:
     if [int(path.name) for path in saved_steps(run.folder, "best")[:1]] != [entry.step]:
         raise UserError(f"These answers are of step {entry.step:,}, which is not checkpoints/best.")
-    model = Predictor(run.folder)
-    model.spec.check_features(store)
-    return model
+    return Predictor(run.folder)
 
 
 @contextlib.contextmanager

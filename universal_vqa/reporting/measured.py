@@ -37,8 +37,7 @@ def overview(title: str, variants: Sequence[Variant], notes: Sequence[str]) -> T
     """Every variant on every evaluation: Table 2, or the table of an ablation."""
     scored = evaluations(variants)
     columns = {evaluation.heading: [evaluation] for evaluation in scored}
-    # A zero-shot run is also scored on its own synthetic questions, which would flatter a mean.
-    if len(scored) > 1 and not any(evaluation.zero_shot for evaluation in scored):
+    if _can_be_averaged(variants, scored):
         columns[MEAN] = scored
     cells: Cells = {
         ((variant.label,), heading): cell
@@ -49,6 +48,19 @@ def overview(title: str, variants: Sequence[Variant], notes: Sequence[str]) -> T
     rows = [(v.label,) for v in variants if any(run.entries for run in v.runs)]
     shown = list(dict.fromkeys(column for _, column in cells))
     return Table(title, "In percent.", rows, shown, cells, notes).upright()
+
+
+def _can_be_averaged(variants: Sequence[Variant], scored: Sequence[Evaluation]) -> bool:
+    """Only scores of one sort, on data that was not trained on, and which every row has."""
+    entries = [entry for v in variants for run in v.runs for entry in run.entries.values()]
+    rows = [v for v in variants if any(run.entries for run in v.runs)]
+    return (
+        len({(each.dataset, each.split) for each in scored}) == len(scored) > 1
+        and len({(each.features, each.metric, each.generated) for each in scored}) == 1
+        # A zero-shot run is also scored on its own synthetic questions, which would flatter it.
+        and not any(entry.zero_shot or entry.trained_on_split for entry in entries)
+        and all(mean_over(variant, scored) for variant in rows)
+    )
 
 
 def by_type(variants: Sequence[Variant], evaluation: Evaluation) -> Table | None:

@@ -74,13 +74,14 @@ def write_report(
 def _listing(variants: Sequence[Variant]) -> Iterator[Sequence]:
     """Every score behind the tables, unrounded."""
     fields = ["dataset", "split", "generated", "metric", "score", "count", "step"]
-    fields += ["skipped", "truncated", "overlap"]
+    fields += ["skipped", "truncated", "overlap", "seen_images"]
     yield ["run", "name", "seed", "train_splits", "features", *fields, "caveats"]
     for variant in variants:
         for run in variant.runs:
             for entry in run.entries.values():
                 origin = str(run.folder), variant.label, run.seed, " ".join(entry.train_splits)
-                values = (getattr(entry, field) for field in fields)
+                found = (getattr(entry, field) for field in fields)
+                values = ("unknown" if value is None else value for value in found)
                 yield [
                     *origin,
                     name_features(entry.features),

@@ -13,6 +13,7 @@ from universal_vqa.checkpoints import run_folder
 from universal_vqa.checkpoints.files import latest_metadata
 from universal_vqa.checkpoints.metadata import RunMetadata
 from universal_vqa.config import flatten
+from universal_vqa.data.catalog import kind_of
 from universal_vqa.errors import UserError
 from universal_vqa.evaluation.results import Result, read_results
 
@@ -27,11 +28,12 @@ MODEL_NAMES = {  # in the papers' order
     "ramen": "RAMEN",
     "encoder": "Encoder",
 }
+RAW_INPUTS = ("pixels", "text")  # what the detector and the rewriter take
 MARKS = {
     "†": "trained on this split",
     "‡": "questions without features were left out",
-    "§": "not wholly zero-shot: trained on captions of some of these images",
-    "¶": "zero-shot, but not checked against the training pictures",
+    "§": "trained on questions or captions about some of these pictures",
+    "¶": "unknown whether it was trained on these pictures",
 }
 
 
@@ -46,11 +48,14 @@ class Evaluation(NamedTuple):
     generated: bool
     trained_on: tuple[str, ...]
     zero_shot: bool
+    superseded: str = ""  # the fingerprint of a split that has since had other content
 
     @property
     def heading(self) -> tuple[str, ...]:
         facts = [f"{self.dataset}/{self.split}", *["generated data"] * self.generated]
         facts += [name_features(self.features), f"{self.metric.replace('_', ' ')}, n={self.size:,}"]
+        if self.superseded:
+            facts.append(f"earlier content {self.superseded[:8]}")
         if self.trained_on not in [(), (self.dataset,)]:
             origin = "zero-shot from" if self.zero_shot else "trained on"
             facts.append(f"{origin} {' + '.join(self.trained_on)}")
@@ -60,16 +65,20 @@ class Evaluation(NamedTuple):
 class Entry(Result):
     """A result, with what places it in a table."""
 
+    superseded: str = ""
+
     @property
     def evaluation(self) -> Evaluation:
         scored = self.dataset, self.split, self.features, self.metric, self.count + self.skipped
         origin = _datasets(self.train_splits), self.zero_shot is not None
-        return Evaluation(*scored, self.generated, *origin)
+        return Evaluation(*scored, self.generated, *origin, self.superseded)
 
     @property
     def marks(self) -> str:
-        captioned = self.zero_shot.captioned_images if self.zero_shot else 0
-        holds = (self.trained_on_split, self.skipped, captioned, captioned is None)
+        seen = self.zero_shot.captioned_images if self.zero_shot else self.seen_images
+        unknown = seen is None and self.features not in RAW_INPUTS
+        holds = (self.trained_on_split, self.skipped, seen, unknown)
+        holds = (*holds[:2], False, False) if self.trained_on_split else holds  # which says more
         return "".join(mark for mark, held in zip(MARKS, holds, strict=True) if held)
 
 
@@ -97,9 +106,9 @@ class Run:
 
 
 def name_features(kind: str) -> str:
-    if kind in ("pixels", "text"):  # what the detector and the rewriter take
+    if kind in RAW_INPUTS:
         return kind
-    return "scene features (oracle)" if kind == "scene" else f"{kind} features"
+    return "scene features (oracle)" if kind_of(kind) == "scene" else f"{kind} features"
 
 
 def find_runs(paths: Sequence[Path]) -> list[Run]:
@@ -120,7 +129,12 @@ def read_run(folder: Path) -> Run:
     else:  # it is unfinished, or its split has no answers
         metadata = stored_metadata(folder)
         splits = metadata.train_splits
-        features = metadata.model.extractor.kind if metadata.model else ""
+        features = metadata.config["features"] if metadata.model else ""
+    newest = {entry.evaluation: entry.fingerprint for entry in entries}
+    for entry in entries:
+        entry.superseded = (
+            "" if newest[entry.evaluation] == entry.fingerprint else entry.fingerprint
+        )
     # The best checkpoint's latest score counts: the highest would choose on this split.
     ordered = sorted(entries, key=lambda entry: entry.checkpoint == "best")
     latest = {entry.evaluation: entry for entry in ordered}

@@ -15,7 +15,7 @@ from universal_vqa.data.catalog import title_of
 from universal_vqa.reporting.runs import MODEL_NAMES, Entry, Evaluation, Run, read_config
 
 # Keys that leave the trained weights alone, and `features`, which every score names anyway.
-IGNORED = {"seed", "features", "eval_splits", "benchmarks"}
+IGNORED = {"seed", "features", "eval_splits"}
 # These say how other values came about.
 IGNORED |= {"command", "size", "ablation", "dataset_kind", "schedule.epochs"} | {
     f"runtime.{key}" for key in ("features", "eval_batch_size", "log_every", "save_minutes")

@@ -16,8 +16,6 @@ def format_result(result: Mapping[str, Any]) -> str:
         heading += f", {result['truncated']:,} cut short"
     if result.get("trained_on_split"):
         heading += ", TRAINED ON THIS SPLIT"
-    elif result.get("overlap"):
-        heading += f", {result['overlap']:,} also in the training data"
 
     columns = {result.get("model", "score"): _rows(result)}
     if guess := result.get("guess"):
@@ -27,6 +25,8 @@ def format_result(result: Mapping[str, Any]) -> str:
     for name in _rows(result):
         cells = (f"  {rows[name]:{max(8, len(title))}.2f}" for title, rows in columns.items())
         lines.append(f"{name:<{width}}" + "".join(cells))
+    if "overlap" in result:  # a run's score, and not a file's
+        lines.append(_overlap(result["overlap"], result["seen_images"]))
     if zero_shot := result.get("zero_shot"):
         lines += _baselines(result["score"], zero_shot)
     return "\n".join([heading, *(f"  {line}" for line in lines)])
@@ -35,9 +35,14 @@ def format_result(result: Mapping[str, Any]) -> str:
 def leak_note(zero_shot: Mapping[str, Any]) -> str:
     """What, if anything, keeps a score from being wholly zero-shot."""
     if (count := zero_shot["captioned_images"]) is None:
-        return "not checked against the training pictures, whose features are gone"
+        return "not checked against the training pictures"
     how = "as chosen" if zero_shot["captions_kept"] else "NOT ZERO-SHOT"
     return f"{how}: {count:,} of its images had captions in training" if count else ""
+
+
+def _overlap(*counts: int | None) -> str:
+    questions, pictures = ("unknown" if count is None else f"{count:,}" for count in counts)
+    return f"also in the training data: questions {questions}, pictures {pictures}"
 
 
 def _baselines(score: float, zero_shot: Mapping[str, Any]) -> list[str]:

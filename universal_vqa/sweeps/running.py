@@ -22,6 +22,8 @@ from universal_vqa.training.preemption import SIGNALS
 FINISHED = ".finished.json"  # results.json cannot tell: it grows split by split, or never exists
 LAST_LINES = 6
 UVQA = [sys.executable, "-Pu", "-m", "universal_vqa"]
+# Its input ends without a line only if the sweep was killed. The run then saves and stops.
+WATCHDOG = ["sh", "-c", 'read -r line || kill "$0"']
 
 
 def is_finished(job: Job) -> bool:
@@ -74,6 +76,9 @@ def _call(command: Sequence[str], log: BinaryIO) -> int:
     stops = []
     with contextlib.ExitStack() as stack:
         process = subprocess.Popen([*UVQA, *command], stdout=log, stderr=log)
+        watchdog = subprocess.Popen(
+            [*WATCHDOG, str(process.pid)], stdin=subprocess.PIPE, start_new_session=True
+        )
 
         def pass_on(number: int, _: object) -> None:
             stops.append(number)
@@ -82,6 +87,7 @@ def _call(command: Sequence[str], log: BinaryIO) -> int:
         for number in SIGNALS:
             stack.callback(signal.signal, number, signal.signal(number, pass_on))
         process.wait()
+        watchdog.communicate(b"\n")
     if stops:
         print("stopped. The same command resumes the sweep.")
         raise SystemExit(128 + stops[0])

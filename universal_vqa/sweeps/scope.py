@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from universal_vqa import plugins
-from universal_vqa.data.catalog import Dataset, open_dataset, prepared_names
+from universal_vqa.data.catalog import Dataset, kind_of, open_dataset, prepared_names
 from universal_vqa.models import model_class
 
 DEMO_NAME = re.compile("demo(_.*)?")
@@ -36,14 +36,16 @@ class Scope:
 
     def kinds(self, dataset: Dataset, wanted: Sequence[str]) -> list[str]:
         """Which of those kinds of features it has, in their order."""
-        wanted = [self._kind] if plugins.is_plugin(self._kind) else wanted
-        return [k for k in wanted if k in dataset.feature_kinds() and self._kind in ("", k)]
+        if self._kind:
+            suits = plugins.is_plugin(self._kind) or kind_of(self._kind) in map(kind_of, wanted)
+            wanted = [self._kind] if suits else []
+        return [name for name in wanted if name in dataset.store_names()]
 
     def features(self, dataset: Dataset, wanted: Sequence[str]) -> str:
         """The first of those, or else nothing and a note."""
         if kinds := self.kinds(dataset, wanted):
             return kinds[0]
-        names = [kind for kind in wanted if kind == self._kind] or wanted
+        names = [kind for kind in wanted if kind == kind_of(self._kind)] or wanted
         self.pass_over(f"{dataset.name} has no features of the kind {' or '.join(names)}")
         return ""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from universal_vqa.data.catalog import Dataset
+from universal_vqa.data.catalog import Dataset, kind_of
 from universal_vqa.data.feature_store import FeatureStore
 from universal_vqa.data.provenance import load_provenance
 from universal_vqa.sweeps.scope import Scope
@@ -73,7 +73,7 @@ def zero_shot(scope: Scope) -> Iterator[Experiment]:
         kinds = scope.kinds(scope.dataset(patches.dataset), OBJECTS)
         if (
             patches.model == "updn"
-            and patches.features in PATCHES
+            and kind_of(patches.features) in PATCHES
             and kinds
             and not patches.variant
         ):

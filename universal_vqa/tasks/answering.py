@@ -26,7 +26,7 @@ from universal_vqa.evaluation.results import Result
 from universal_vqa.layers.state import Arrays, ModelDef, Weights
 from universal_vqa.models.interface import Output, Targets
 from universal_vqa.tasks import transfer
-from universal_vqa.tasks.answering_data import TrainingData, describe, open_source
+from universal_vqa.tasks.answering_data import TrainingData, describe, hold_out, open_source
 from universal_vqa.tasks.losses import LOSSES
 from universal_vqa.tasks.task import Setup, Task
 from universal_vqa.text.word_vectors import load_word_vectors
@@ -36,9 +36,9 @@ logger = logging.getLogger(__name__)
 
 def answering(setup: Setup) -> "Answering":
     source = open_source(setup)
-    parts, held_out = training_set.hold_out(source.parts, setup.config.holdout)
+    parts, held_out = hold_out(setup, source.parts)
     answers = training_set.list_answers(parts, source.tokenizer, setup.config.max_answers)
-    metadata = describe(setup, source, parts, training_set.count_words(parts), answers)
+    metadata = describe(setup, source, parts, held_out, training_set.count_words(parts), answers)
     return Answering(setup, TrainingData(parts, held_out, metadata, source.parent))
 
 

@@ -2,18 +2,21 @@
 
 import collections
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ml_collections import ConfigDict
+from msgspec import structs
 
+from universal_vqa.checkpoints import migration
 from universal_vqa.checkpoints.metadata import RunMetadata
 from universal_vqa.checkpoints.restore import Checkpoint, restore
 from universal_vqa.checkpoints.specs import ModelSpec
 from universal_vqa.data import training_set
 from universal_vqa.data.catalog import Dataset, open_dataset
 from universal_vqa.data.examples import Part
+from universal_vqa.data.learned import Learned
 from universal_vqa.data.vocabulary import Vocabulary
 from universal_vqa.tasks import transfer
 from universal_vqa.tasks.task import Setup
@@ -26,6 +29,7 @@ class Source(NamedTuple):
     parts: list[Part]
     tokenizer: Tokenizer
     pieces: Sequence[str]
+    word_rule: str
     parent: Checkpoint | None  # a resumed run has no more need of it
 
 
@@ -43,28 +47,38 @@ def open_source(setup: Setup) -> Source:
         parent = restore(Path(config.init_from))
         transfer.inherit_config(config, parent.metadata, setup.explicit)
     if earlier := setup.resumed or parent:
-        pieces = earlier.spec.vocabulary.pieces
+        vocabulary, extractor = earlier.spec.vocabulary, earlier.spec.extractor
+        pieces, rule = vocabulary.pieces, vocabulary.word_rule
     else:
         pieces = load_pieces(config.word_pieces) if config.word_pieces else ()
-    tokenizer = tokenizer_for(pieces)
+        rule, extractor = training_set.word_rule(datasets), None
+    tokenizer = tokenizer_for(pieces, rule)
     parts = training_set.open_training_parts(
-        datasets, config.train_splits, config.features, tokenizer, config.skip_missing
+        datasets, config.train_splits, config.features, tokenizer, config.skip_missing, extractor
     )
     _resolve(config, parts)
-    return Source(parts, tokenizer, pieces, parent)
+    return Source(parts, tokenizer, pieces, rule, parent)
+
+
+def hold_out(setup: Setup, parts: Sequence[Part]) -> tuple[list[Part], list[Part]]:
+    by_name = bool(setup.resumed and setup.resumed.holds_out_by_name)
+    return training_set.hold_out(parts, setup.config.holdout, by_name)
 
 
 def describe(
     setup: Setup,
     source: Source,
     parts: Sequence[Part],
+    held_out: Sequence[Part],
     words: collections.Counter[str],
     answers: Sequence[str],
 ) -> RunMetadata:
     """Of a run that learns those words and answers. A resumed run keeps the ones that it has."""
     config, first, parent = setup.config, parts[0], source.parent
     tokens = min(config.max_tokens, training_set.longest_question(parts))
-    vocabulary = Vocabulary(training_set.list_words(words), answers, tokens, source.pieces)
+    vocabulary = Vocabulary(
+        training_set.list_words(words), answers, tokens, source.pieces, source.word_rule
+    )
     network, extractor = config.network.to_dict(), first.store.extractor
     spec = ModelSpec(
         config.model, network, vocabulary, extractor, config.spatial_code, config.levels
@@ -72,25 +86,37 @@ def describe(
     if parent:
         spec = transfer.extend(parent.spec, spec, config.new_head)
     spec = setup.resumed.spec if setup.resumed else spec
-    for part in parts:
-        spec.check_features(part.store)
 
-    marks = {f"{p.dataset.title}/{p.split}": p.dataset.split_marks[p.split] for p in parts}
+    known = setup.resumed.seen if setup.resumed else ()
+    marks = {f"{p.dataset.title}/{p.split}": p.dataset.mark(p.split, known) for p in parts}
     chosen = hashlib.sha256(b"".join(part.chosen.tobytes() for part in parts)).hexdigest()[:16]
     metadata = RunMetadata(model=spec, fingerprints=marks | {"the choice of questions": chosen})
     if setup.resumed:
         setup.resumed.check_imported_features(first.dataset.collection, first.store)
         metadata.train_splits, metadata.seen = setup.resumed.train_splits, setup.resumed.seen
+        metadata.holds_out_by_name = setup.resumed.holds_out_by_name
     else:
         earlier = parent.metadata if parent else RunMetadata()
         metadata.train_splits = [*earlier.train_splits, *marks]
         metadata.seen = [*earlier.seen, *marks.values()]
+    metadata.learned = _inherited(setup, parent, marks.values())
+    for part in (*parts, *held_out):  # the second chose its best checkpoint
+        metadata.learned.add(part.dataset, part.split, part.chosen)
     if extractor.kind == "bottom_up":  # computed features name their weights
         image = first.table.images.names[first.table.images.codes[first.chosen.argmax()]]
         metadata.feature_checksums = {
             first.dataset.collection: (image, first.store.checksum(image))
         }
     return metadata
+
+
+def _inherited(setup: Setup, parent: Checkpoint | None, own: Collection[str]) -> Learned:
+    """What its parents learned from. `own` are the fingerprints of its own splits."""
+    if not setup.resumed:
+        return parent.learned(setup.root) if parent else Learned()
+    # It is saved only if the run has no such record yet.
+    parents = [mark for mark in setup.resumed.seen if mark not in own]
+    return migration.work_out_learned(structs.replace(setup.resumed, seen=parents), setup.root)
 
 
 def _resolve(config: ConfigDict, parts: Sequence[Part]) -> None:
@@ -105,7 +131,7 @@ def _resolve(config: ConfigDict, parts: Sequence[Part]) -> None:
     usual = (entry(d, s) for d in datasets for s in d.protocol.eval_splits if s in d.splits)
     config.eval_splits = config.eval_splits or tuple(usual)
     config.train_splits = tuple(entry(part.dataset, part.split) for part in parts)
-    config.features = extractor.kind
+    config.features = parts[0].store.folder.name
     config.spatial_code = config.spatial_code or training_set.usual_spatial_code(
         datasets, extractor
     )

@@ -22,7 +22,6 @@ class Decontamination:
         """`earlier` is the run that this one continues."""
         config, datasets = setup.config, datasets_of(parts)
         _check_sources(datasets, earlier)
-        self._earlier = earlier.zero_shot.images if earlier and earlier.zero_shot else {}
         self._kept = [str(name) for name in config.keep_captions_of]
         trained = {(part.dataset.name, part.split) for part in parts}
         synthetic = [
@@ -41,14 +40,7 @@ class Decontamination:
         self._left_out = dict.fromkeys((benchmark.title for benchmark in self.benchmarks), 0)
         self.parts = [self._clear(part) for part in parts]
         self._announce()
-
-    def record(self, parts: Sequence[Part]) -> CaptionRecord:
-        images = {collection: set(keys) for collection, keys in self._earlier.items()}
-        for part in parts:
-            names = part.table.images.counts(part.chosen)
-            images.setdefault(part.dataset.collection, set()).update(names)
-        listed = {collection: sorted(keys) for collection, keys in images.items()}
-        return CaptionRecord(listed, self._left_out, self._kept)
+        self.record = CaptionRecord(self._left_out, self._kept)
 
     def _clear(self, part: Part) -> Part:
         images, barred = part.table.images, set()
@@ -92,11 +84,13 @@ def _check_sources(datasets: Sequence[Dataset], parent: RunMetadata | None) -> N
 def _can_score(benchmark: Benchmark, trained: Part, setup: Setup) -> bool:
     """Finds out now what would otherwise end the run after its training."""
     extractor = trained.store.extractor
-    if store := benchmark.store(extractor):
+    if store := benchmark.store(trained.store):
         open_part(benchmark.dataset, benchmark.split, store, WORDS, setup.config.skip_missing)
         return True
     problem = f"{benchmark.title} has no {extractor.kind} features made like the captions'"
     if not setup.resumed and benchmark.dataset.kind != "captions":
-        raise UserError(f"{problem}. Run `uvqa extract {benchmark.dataset.name}` first.")
+        raise UserError(
+            f"{problem}. Run:\n  uvqa extract {benchmark.dataset.name} {extractor.flags}"
+        )
     logger.info(f"{problem}, so it will not be scored.")
     return False

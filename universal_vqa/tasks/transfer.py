@@ -96,11 +96,6 @@ def inherit_config(config: ConfigDict, parent: RunMetadata, explicit: Mapping[st
 
 def extend(parent: ModelSpec, wanted: ModelSpec, new_head: bool) -> ModelSpec:
     """The parent's words and answers keep their rows, and the new ones follow."""
-    if parent.extractor != wanted.extractor:
-        raise UserError(
-            f"init_from was trained on features made by {parent.extractor}, and this data has "
-            f"those of {wanted.extractor}. Extract the first kind."
-        )
     old, new = parent.vocabulary, wanted.vocabulary
     vocabulary = dataclasses.replace(
         old,

@@ -29,7 +29,7 @@ from universal_vqa.layers.state import Arrays
 from universal_vqa.models.encoder import Text
 from universal_vqa.tasks import pretraining
 from universal_vqa.tasks.answering import Answering
-from universal_vqa.tasks.answering_data import TrainingData, describe, open_source
+from universal_vqa.tasks.answering_data import TrainingData, describe, hold_out, open_source
 from universal_vqa.tasks.decontamination import Decontamination
 from universal_vqa.tasks.task import Setup
 
@@ -52,7 +52,7 @@ def zero_shot(setup: Setup) -> "ZeroShot":
     clean = Decontamination(setup, source.parts, earlier)
     chosen = _of_methods(clean.parts, config.sources)
     chosen = _at_most(chosen, config.samples) if config.samples else chosen
-    parts, held_out = training_set.hold_out(chosen, config.holdout)
+    parts, held_out = hold_out(setup, chosen)
 
     phrases, words = _phrases(parts), training_set.count_words(parts)
     if objectives:
@@ -60,8 +60,8 @@ def zero_shot(setup: Setup) -> "ZeroShot":
             words.update(source.tokenizer.split(text))
     counts = dict(zip(phrases.names, np.bincount(phrases.codes).tolist(), strict=True))
     answers = sub_phrases.choose_answers(counts, config.max_answers)
-    metadata = describe(setup, source, parts, words, answers)
-    metadata.zero_shot = clean.record(chosen)
+    metadata = describe(setup, source, parts, held_out, words, answers)
+    metadata.zero_shot = clean.record
     return ZeroShot(setup, TrainingData(parts, held_out, metadata, source.parent), clean.scored)
 
 

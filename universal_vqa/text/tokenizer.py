@@ -6,9 +6,20 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from tokenizers import Regex, pre_tokenizers
+
 from universal_vqa.errors import UserError
 
 PADDING, UNKNOWN = "<padding>", "<unknown>"
+# Scripts that put no spaces between words give a token for each letter, with its marks.
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
+SPLITTER = pre_tokenizers.Sequence(
+    [
+        pre_tokenizers.Split(Regex(r"\p{Terminal_Punctuation}"), "removed"),
+        pre_tokenizers.BertPreTokenizer(),
+        pre_tokenizers.Split(Regex(UNSPACED), "isolated"),
+    ]
+)
 
 
 class Tokenizer(NamedTuple):
@@ -18,13 +29,27 @@ class Tokenizer(NamedTuple):
 
 def split_words(text: str) -> list[str]:
     """The rule of the published VQA models, which leaves other punctuation attached."""
-    text = (
-        unicodedata.normalize("NFKC", text).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    )
-    return text.replace(",", "").replace("?", "").replace("'s", " 's").split()
+    return _folded(text).replace(",", "").replace("?", "").replace("'s", " 's").split()
 
 
-WORDS = Tokenizer("words", split_words)
+def split_any_script(text: str) -> list[str]:
+    """For users' text. What ends a sentence or clause is dropped, and other signs are tokens."""
+    return [token for run in _folded(text).split() for token in _split_run(run)]
+
+
+@functools.lru_cache(maxsize=1 << 17)
+def _split_run(run: str) -> list[str]:
+    valid = run.encode(errors="replace").decode()  # a command line can hold lone surrogates
+    return [token for token, _ in SPLITTER.pre_tokenize_str(valid)]
+
+
+def _folded(text: str) -> str:
+    lower = unicodedata.normalize("NFKC", text).lower()
+    return lower.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+
+
+WORDS, ANY_SCRIPT = Tokenizer("words", split_words), Tokenizer("any_script", split_any_script)
+WORD_RULES = {tokenizer.name: tokenizer for tokenizer in (WORDS, ANY_SCRIPT)}
 
 
 def load_pieces(checkpoint: str) -> list[str]:
@@ -41,13 +66,14 @@ def load_pieces(checkpoint: str) -> list[str]:
     return sorted(ids, key=ids.__getitem__)
 
 
-def tokenizer_for(pieces: Sequence[str]) -> Tokenizer:
+def tokenizer_for(pieces: Sequence[str], word_rule: str = WORDS.name) -> Tokenizer:
     """Uncased WordPiece over `pieces`, or whole words if there are none."""
     if not pieces:
-        return WORDS
+        return WORD_RULES[word_rule]
     from transformers import BertTokenizer
 
-    bert = BertTokenizer({piece: i for i, piece in enumerate(pieces)}, split_special_tokens=True)
+    ids = {piece: i for i, piece in enumerate(pieces)}
+    bert = BertTokenizer(ids, do_lower_case=True, split_special_tokens=True)
     cut = functools.lru_cache(maxsize=1 << 17)(bert.tokenize)  # no piece spans a space
     digest = hashlib.sha256("\n".join(pieces).encode()).hexdigest()[:16]
-    return Tokenizer(f"pieces-{digest}", lambda text: [p for w in text.split() for p in cut(w)])
+    return Tokenizer(f"uncased-{digest}", lambda text: [p for w in text.split() for p in cut(w)])

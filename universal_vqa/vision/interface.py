@@ -15,6 +15,7 @@ class RegionNetwork(nnx.Module):
 
     region_count: int
     width: int
+    allows_bfloat16 = False  # only if its features then stay within 1% of those in float32
 
     def pixels_seen(self) -> int:
         """For each picture. The size of a batch follows from it."""
