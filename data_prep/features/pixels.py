@@ -4,9 +4,7 @@ import collections
 import dataclasses
 import itertools
 import logging
-import os
 import shutil
-import sys
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,6 +15,7 @@ import jax
 from jax.experimental import multihost_utils
 from tqdm import tqdm
 
+from data_prep.cores import usable_cores
 from data_prep.datasets import release_class
 from data_prep.features.request import Request
 from universal_vqa.data.catalog import Dataset
@@ -189,8 +188,6 @@ def _decoded(jobs: list[tuple[str, Path]], extraction: Extraction, ahead: int) -
         except UserError as error:
             return error
 
-    # macOS has no affinity. Elsewhere a scheduler may have given the job only some of the cores.
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    threads = min(cores, MAX_DECODERS)
+    threads = min(usable_cores(), MAX_DECODERS)
     options = grain.ReadOptions(threads, prefetch_buffer_size=max(ahead, threads))
     return iter(grain.MapDataset.source(jobs).map(decode).to_iter_dataset(options))

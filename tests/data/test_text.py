@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,7 +9,7 @@ from universal_vqa.data.question import Question
 from universal_vqa.data.table import tabulate
 from universal_vqa.data.vocabulary import RESERVED_WORDS, Vocabulary
 from universal_vqa.errors import UserError
-from universal_vqa.text.tokenizer import WORDS, split_words
+from universal_vqa.text.tokenizer import WORDS, split_words, tokenizer_for
 from universal_vqa.text.word_vectors import load_word_vectors
 
 
@@ -47,3 +49,13 @@ def test_real_glove(reference):
     (path,) = (reference / "data/glove").glob("*300d*")
     word, *numbers = path.read_text().splitlines()[7].split(" ")
     np.testing.assert_array_equal(load_word_vectors(path, [word], 300)[0], np.float32(numbers))
+
+
+def test_word_pieces_are_uncased_whatever_the_librarys_default(monkeypatch):
+    import transformers
+
+    cased = functools.partial(transformers.BertTokenizer, do_lower_case=False)  # as in 5.0 to 5.2
+    monkeypatch.setattr(transformers, "BertTokenizer", cased)
+    tokenizer = tokenizer_for(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "how", "many"])
+    assert tokenizer.split("How many") == ["how", "many"]
+    assert not tokenizer.name.startswith("pieces-")  # under which cased tables were cached

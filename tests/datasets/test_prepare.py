@@ -91,6 +91,10 @@ def test_splits_can_be_chosen(source, root):
     )
     uvqa("prepare", "clevr", "--source", source, "--splits=val")
     assert open_dataset(root, "clevr").splits == {"val": 3}
+    uvqa("prepare", "clevr", "--source", source, "--splits=train")
+    piecemeal = open_dataset(root, "clevr")
+    uvqa("prepare", "clevr", "--source", source)
+    assert piecemeal == open_dataset(root, "clevr")
 
 
 def test_generated_data_never_replaces_real_data(source, root, tiny_source):

@@ -22,7 +22,7 @@ from tests.reporting.records import (
     report,
     zero_shot_entry,
 )
-from universal_vqa.reporting import plots
+from universal_vqa.reporting import measured, plots
 from universal_vqa.reporting.events import read_curves
 from universal_vqa.reporting.published import domain_means, published_tables
 from universal_vqa.reporting.runs import find_runs
@@ -136,10 +136,10 @@ def test_marks_follow_a_score_everywhere(tmp_path, out):
         record(tmp_path / str(seed), natural, synthetic, seed=seed)
     files = report(tmp_path, out=out)
     for text in (files["tables.md"], files["report.html"]):
-        for score, marks in (("91", "†"), ("81", "†"), ("41", "‡"), ("31", "‡"), ("66", "†‡")):
+        for score, marks in (("91", "†"), ("81", "†"), ("41", "‡"), ("31", "‡")):
             assert set(re.findall(rf"{score}\.00 ± 0\.00([†‡]*)", text)) == {marks}
         assert "† Trained on this split." in text and "scene features (oracle)" in text
-    assert r"66.00 $\pm$ 0.00\dag{}\ddag{}" in files["tables.tex"]
+    assert r"41.00 $\pm$ 0.00\ddag{}" in files["tables.tex"]
     assert cells(files)[at("RAMEN", "vqa2/val")]["caveats"] == "trained on this split"
     assert "RAMEN†‡" in plot_texts(files["report.html"])[0]
     assert "generated data" in files["tables.md"]
@@ -266,3 +266,30 @@ def test_every_published_row_is_in_its_paper(reference):
         printed = " ".join(re.findall(r"\d+\.\d+", text))
         for row in table.rows:
             assert " ".join(table.text(row, c) for c in table.columns) in printed, table.title
+
+
+@pytest.mark.parametrize(
+    ("unlike", "models"),
+    [
+        ({"features": "scene"}, ["ramen", "ban"]),
+        ({"generated": True}, ["ramen", "ban"]),
+        ({"metric": "vqa_accuracy"}, ["ramen", "ban"]),
+        ({}, ["ramen"]),
+    ],
+)
+def test_a_mean_is_of_like_scores_that_every_row_has(unlike, models, tmp_path):
+    for model in ("ramen", "ban"):
+        scores = [entry(30), entry(99, "shapes", **unlike)][: 1 + (model in models)]
+        record(tmp_path / model, *scores, config=f"benchmark.py:model={model}")
+    table = measured.overview("Scores", name_variants(find_runs([tmp_path]))[0], [])
+    assert len(table.cells) == 2 + len(models) and measured.MEAN not in [
+        *table.rows,
+        *table.columns,
+    ]
+
+
+def test_zero_shot_runs_are_named_by_the_benchmarks_that_they_kept_out(tmp_path):
+    for name in ("vqa2", "vqacp2"):
+        record(tmp_path / name, zero_shot_entry(30), config="zero_shot.py", benchmarks=[name])
+    labels = [variant.label for variant in name_variants(find_runs([tmp_path]))[0]]
+    assert labels == ["Encoder, benchmarks=vqa2", "Encoder, benchmarks=vqacp2"]

@@ -84,3 +84,15 @@ def test_a_demo_makes_its_own_data(tmp_path, monkeypatch, capsys):
     uvqa("sweep", "ramen:demo", "--list", "--out", tmp_path / "out", "--data_dir", tmp_path)
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) == 8 and all("dataset=demo_sweep," in line for line in lines)
+
+
+def test_a_killed_sweep_stops_its_run():
+    run = "import os, time; time.sleep(0.5); os.kill(os.getppid(), 9); time.sleep(20); print('on')"
+    sweep = f"""if True:
+        import sys
+        from universal_vqa.sweeps import running
+        running.UVQA = [sys.executable, "-c"]
+        running._call([{run!r}], sys.stdout)
+    """
+    done = subprocess.run([sys.executable, "-c", sweep], capture_output=True)  # until both end
+    assert (done.returncode, done.stdout) == (-signal.SIGKILL, b"")

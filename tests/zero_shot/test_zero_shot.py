@@ -8,11 +8,16 @@ import pytest
 import universal_vqa
 from tests.helpers import refusal, saved_arrays, uvqa
 from tests.zero_shot.world import COLOURS, IMAGES, SCORED
+from universal_vqa.checkpoints.manager import Checkpoints
 from universal_vqa.checkpoints.restore import restore
 from universal_vqa.config import load_config
+from universal_vqa.data.catalog import open_dataset
+from universal_vqa.data.examples import open_part, open_store
 from universal_vqa.data.sampler import StepRandom
 from universal_vqa.errors import UserError
 from universal_vqa.evaluation import baselines
+from universal_vqa.evaluation.overlap import count_overlap
+from universal_vqa.text.tokenizer import WORDS
 from universal_vqa.training.loop import input_pipeline
 from universal_vqa.training.step import compile_step, initial_state
 from universal_vqa.training.train import create_task
@@ -46,7 +51,8 @@ def results_of(run):
 
 
 def trained_images(task):
-    return {int(image) for image in task.metadata.zero_shot.images["coco"]}
+    parts = (*task.data.parts, *task.data.held_out)
+    return {int(image) for part in parts for image in part.table.images.counts(part.chosen)}
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +107,19 @@ def test_a_later_score_on_captioned_images_is_marked(run, capsys):
     copy = shutil.copytree(run, run.with_name("evaluated"))
     uvqa("eval", copy, "--dataset=vqa2", "--split=train")
     assert "NOT ZERO-SHOT: 8 of its images had captions in training" in capsys.readouterr().out
+
+
+def test_a_fine_tuned_run_knows_the_pictures_whose_captions_its_parent_learned(run, captioned):
+    values = [f"--config.init_from={run}", "--config.train_splits=val", "--config.holdout=0"]
+    config = load_config("configs/finetune.py:dataset=gqa,narrow", values)
+    child = create_task(config, captioned).metadata
+    Checkpoints(folder := run.with_name("child"), child).__exit__()
+    checkpoint = restore(run)._replace(metadata=child, workdir=folder)
+    vqa2 = open_dataset(captioned, "vqa2")
+    part = open_part(vqa2, "train", open_store(vqa2), WORDS, skip_missing=False)
+    assert count_overlap(part, checkpoint) == (0, 8)
+    shown = open_part(vqa2, "val", open_store(vqa2), WORDS, skip_missing=False)
+    assert count_overlap(shown, checkpoint) == (0, 0)
 
 
 @pytest.mark.parametrize(
