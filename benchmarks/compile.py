@@ -139,7 +139,9 @@ def model_programs(card: Card, model: str, shape: str, batch: int, root: Path) -
     def lower(function: Callable[[Any], Any], cards: int) -> Any:
         row = {"model": model, "shape": shape, "batch": batch * cards, "mode": "step"}
         experiment = set_up(row, 1, root)
-        return function(task_for(mesh_of(card, cards), experiment.config, experiment.overrides, root))
+        return function(
+            task_for(mesh_of(card, cards), experiment.config, experiment.overrides, root)
+        )
 
     programs = {"step": (lower_step, 1), "evaluation": (lower_evaluation, 1)}
     for program, arguments in (programs | {"mesh": (lower_step, MESH_CARDS)}).items():
@@ -151,17 +153,24 @@ def detector_task(mesh: Mesh, root: Path) -> Any:
     if not (root / "drawn").exists():
         generate(root / "drawn", scenes=10, images=True)
         prepare(open_release("clevr", root / "drawn"), "clevr", "drawn", root)
-        save_backbone(root / "resnet-101", (3, 4, 23, 3), (256, 512, 1024, 2048), 64, bottleneck=True)
+        save_backbone(
+            root / "resnet-101", (3, 4, 23, 3), (256, 512, 1024, 2048), 64, bottleneck=True
+        )
     flags = [f"--config.backbone={root / 'resnet-101'}", "--config.holdout=0"]
     return task_for(mesh, "configs/detector_clevr.py:dataset=drawn", flags, root)
 
 
-def programs(card: Card, model: str, arguments: argparse.Namespace, root: Path) -> Iterator[Program]:
+def programs(
+    card: Card, model: str, arguments: argparse.Namespace, root: Path
+) -> Iterator[Program]:
     if model in MODELS:
         for shape in arguments.shapes:
             yield from model_programs(card, model, shape, arguments.batch, root)
     elif model == "detector":
-        yield {"model": model, "program": "step"}, lambda: lower_step(detector_task(mesh_of(card), root))
+        yield (
+            {"model": model, "program": "step"},
+            lambda: lower_step(detector_task(mesh_of(card), root)),
+        )
 
 
 def measure(lower: Callable[[], Any]) -> dict[str, Any]:
@@ -169,7 +178,8 @@ def measure(lower: Callable[[], Any]) -> dict[str, Any]:
         lowered = lower()
     start, compiled = time.process_time(), lowered.compile()
     plan, hlo = compiled.memory_analysis(), compiled.as_text()
-    if os.environ.get("DUMP"): Path(os.environ["DUMP"]).write_text(hlo)
+    if os.environ.get("DUMP"):
+        Path(os.environ["DUMP"]).write_text(hlo)
     held = plan.argument_size_in_bytes + plan.output_size_in_bytes - plan.alias_size_in_bytes
     return {
         "kernels": count_launches(hlo),

@@ -112,7 +112,7 @@ def test_features_from_another_extractor(stored):
     (path,) = data.glob("features/*/scene/store.json")
     write_json(path, read_json(path) | {"settings": {"weights": "others"}})
     message = refusal("eval", run, "--data_dir", data)
-    assert_says(message, "The model takes features made by", "Extract the first kind")
+    assert_says(message, "has no scene features made by", "uvqa extract tiny --features scene")
     shutil.rmtree(path.parent)
     message = refusal("eval", run, "--split=train", "--data_dir", data)
     assert_says(message, "has no scene features", "uvqa extract tiny")

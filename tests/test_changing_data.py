@@ -17,6 +17,7 @@ from tests.datasets.releases import write_clevr
 from tests.helpers import refusal, uvqa
 from universal_vqa.checkpoints.restore import restore
 from universal_vqa.config import load_config
+from universal_vqa.data import sampler
 from universal_vqa.data.catalog import open_dataset
 from universal_vqa.data.examples import open_store
 from universal_vqa.data.question import content_of
@@ -183,6 +184,7 @@ def test_the_held_out_pictures_do_not_depend_on_their_names(old):
     TABLE.write_text(TABLE.read_text().strip().replace("\n", "\nrenamed"))
     uvqa("prepare", "custom", "--source", TABLE, "--name=shop")
     assert held_out() == before
+    assert not sampler.held_out(sorted(before), 0.4).all()  # by which captions go to `val`
 
 
 def test_a_test_row_at_the_top_keeps_resuming_and_the_examples(new, capsys):

@@ -52,8 +52,13 @@ def hold_out(
     """Divides by picture, the same way for every seed. Runs of version 1 go `by_name`."""
     kept, held = [], []
     for part in parts:
-        images, identity = part.table.images, part.store.rows.stored_name if by_name else content_of
-        is_held = sampler.held_out(list(map(identity, images.names)), share)[images.codes]
+        names = part.table.images.names
+        if part.dataset.has_own_pictures and by_name:
+            names = list(map(part.store.rows.stored_name, names))
+        elif part.dataset.has_own_pictures:
+            # Backwards, since the same lot of the plain digest has sent captions to `val`.
+            names = [content_of(name)[::-1] for name in names]
+        is_held = sampler.held_out(names, share)[part.table.images.codes]
         kept.append(part.where(~is_held))
         held.append(part.where(is_held))
     if not all(part.chosen.any() for part in kept):
