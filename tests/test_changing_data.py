@@ -266,7 +266,7 @@ def test_a_flipped_byte_is_named_and_repaired(old, extracted):
 
 def test_extraction_is_in_true_float32_on_an_accelerator(old, monkeypatch):
     extractor = restore(Path("old")).spec.extractor
-    monkeypatch.setattr("universal_vqa.inference.extraction.choose_precision", lambda _: "bfloat16")
+    monkeypatch.setattr("universal_vqa.inference.extraction.activation_type", lambda _: "bfloat16")
     extraction = Extraction.matching(extractor, "resnet")
     runner, pixels = extraction.on(jax.devices()[:1]), extraction.fit("shop/0.png")[None]
     program = runner._regions.lower(runner._arrays, pixels).as_text()

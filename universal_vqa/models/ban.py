@@ -71,7 +71,9 @@ class Ban(nnx.Module):
 
         # What does not depend on the glimpse before is computed for all at once.
         glimpses, dtype = self.glimpses, words.dtype
-        regions = apply_each([g.regions for g in glimpses], [g.dropout(batch.regions) for g in glimpses])
+        regions = apply_each(
+            [g.regions for g in glimpses], [g.dropout(batch.regions) for g in glimpses]
+        )
         counted = apply_each([g.count for g in glimpses], jnp.unstack(counts.astype(dtype), axis=1))
         maps = jnp.unstack(attention.astype(dtype), axis=1)
         for glimpse, r, a, count in zip(glimpses, regions, maps, counted, strict=True):

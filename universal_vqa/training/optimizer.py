@@ -54,7 +54,9 @@ def global_norm(tree: optax.Updates) -> Float[Array, ""]:
 
 
 def clip_by_global_norm(limit: float) -> optax.GradientTransformation:
-    return optax.stateless(lambda g, _: optax.tree.scale(limit / jnp.maximum(global_norm(g), limit), g))
+    return optax.stateless(
+        lambda g, _: optax.tree.scale(limit / jnp.maximum(global_norm(g), limit), g)
+    )
 
 
 def learning_rate(
