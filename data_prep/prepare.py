@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import msgspec
 from tqdm import tqdm
 
 from data_prep.datasets.release import Release, text_problem
@@ -128,13 +129,16 @@ def _lasting_marks(
         with contextlib.suppress(UserError):  # preparing again also repairs damage
             digest = hashlib.sha256()
             for question in read_questions(previous, split):
-                digest.update(_content(question, encode(question)))
+                digest.update(_content(question))
             is_same = mark == _mark(_scope(previous.collection) + digest.hexdigest())
     return [*previous.marks(split), mark] if is_same else [mark]
 
 
-def _content(question: Question, record: Encoded) -> bytes:
-    return b"\0".join([content_of(question.image).encode(), *record[2:]])
+def _content(question: Question) -> bytes:
+    """Without what follows from the reader: targets, and the full stops that 0.1.0 kept."""
+    answers = [answer.removesuffix(".") for answer in question.answers]
+    kept = question._replace(id="", image=content_of(question.image), answers=answers, targets={})
+    return msgspec.json.encode(kept)
 
 
 def _announce_shared_pictures(dataset: Dataset, images: dict[str, dict[str, str]]) -> None:
@@ -212,7 +216,7 @@ class _Census:
                 self.answers[question.types[protocol.guess_by]][next(iter(question.targets))] += 1
             record = encode(question)
             digest.update(b"\0".join(record))
-            content.update(_content(question, record))
+            content.update(_content(question))
             yield record
         if not ids:
             raise UserError(f"{where} has no questions. Check the dataset's name and --source.")

@@ -171,6 +171,7 @@ def test_a_released_run_resumes_after_its_pictures_have_moved(old, extracted, ca
     assert "Resuming" in capsys.readouterr().out
     assert restore(Path("old")).spec.vocabulary.tokenizer.split("Is it red.")[-1] == "red."
     assert counts("old") == (0, 0)
+    assert task_of("old").examples.rows.scores.max(1).all()  # it knows "yes" as "yes."
 
 
 def test_the_held_out_pictures_do_not_depend_on_their_names(old):

@@ -43,7 +43,8 @@ def open_training_parts(
 
 def word_rule(datasets: Sequence[Dataset]) -> str:
     """Published datasets keep the rule of their authors."""
-    return (ANY_SCRIPT if any(dataset.has_own_pictures for dataset in datasets) else WORDS).name
+    is_users = any(dataset.has_own_pictures or dataset.kind == "custom" for dataset in datasets)
+    return (ANY_SCRIPT if is_users else WORDS).name
 
 
 def hold_out(

@@ -50,13 +50,18 @@ class Vocabulary:
     def answer_ids(self) -> dict[str, int]:
         return {answer: i for i, answer in enumerate(self.answers)}
 
+    @functools.cached_property
+    def _target_ids(self) -> dict[str, int]:
+        """A run of 0.1.0 may know "yes.", which is "yes" once its table is prepared again."""
+        return {a.removesuffix("."): i for a, i in self.answer_ids.items()} | self.answer_ids
+
     @property
     def unknown_id(self) -> int:
         return self.word_ids[UNKNOWN]
 
     def encode(self, table: Table, max_targets: int = 1) -> Rows:
         words = _look_up(table.words, self.word_ids, self.unknown_id)
-        answers = _look_up(table.answers, self.answer_ids, -1)
+        answers = _look_up(table.answers, self._target_ids, -1)
         return Rows(
             table.words.padded(words, self.max_tokens),
             table.words.lengths.clip(1, self.max_tokens),

@@ -79,10 +79,7 @@ class TransformerLayer(nnx.Module):
         """The layer applied `times` over. The last time, only `slots` are computed."""
         length = x.shape[1]
         if is_fused(x.shape[2] // self.heads, x.dtype):  # which keeps little for the backward pass
-            x, even = (
-                jnp.pad(x, [(0, 0), (0, length % 2), (0, 0)]),
-                jnp.pad(mask, [(0, 0), (0, length % 2)]),
-            )
+            x, even = jnp.pad(x, [(0, 0), (0, length % 2), (0, 0)]), jnp.pad(mask, [(0, 0), (0, length % 2)])
             for _ in range(times - 1):
                 x = self(x, x, even)[0]
             x = x[:, :length]
