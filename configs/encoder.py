@@ -17,6 +17,7 @@ def get_config(arguments: str = "") -> ConfigDict:
     config.update(loss="bce", epochs=10, batch_size=32)
     config.optimizer.update(name="adam", rate=5e-5, clip=1.0)
     config.schedule.warmup = 0.1
+    config.runtime.cpu_microbatch = 0 if config.size else 8
 
     if config.size:  # for a CPU
         config.network.update(width=48, heads=4, layers=2, dropout=0.0)

@@ -46,6 +46,7 @@ def loop_defaults(task: str) -> ConfigDict:
     runtime.precision = "auto"  # bfloat16 products where the device has them, else float32
     runtime.features = "auto"  # resident in device memory if they fit, else streaming
     runtime.microbatches = 1  # accumulate the gradient over this many pieces of each batch
+    runtime.cpu_microbatch = 0  # on a CPU, pieces of this many examples instead, to fit its cache
     runtime.eval_batch_size = 256
     runtime.log_every = 100  # steps
     runtime.save_minutes = 5.0

@@ -32,6 +32,8 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = parse(sys.argv[1:] if argv is None else argv)
+    if argv is None and arguments.command == "train":
+        process.restart_with_tuned_malloc()
     try:
         plugins.allow_imports(arguments.imports)
         with process.console():

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import importlib.util
 import logging
 import os
 import platform
@@ -15,6 +16,9 @@ CACHE_BYTES = 2 << 30
 INT_MAX = 2**31 - 1
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -3, -4, -8
+# With glibc's caches of small blocks, a sliver is left beside a step's freed buffers. The next
+# step's then do not fit in their place, and the heap grows to several times their size.
+MALLOC_TUNABLES = ("tcache_count=0", "mxfast=0", "mmap_max=0", "hugetlb=1")
 LOGGERS = [logging.getLogger(name) for name in ("universal_vqa", "data_prep")]
 
 
@@ -44,33 +48,49 @@ def console() -> Iterator[None]:
             logger.setLevel(level)
 
 
+def restart_with_tuned_malloc() -> None:
+    """Replaces this process by the same command, as glibc reads these settings only at the start."""
+    is_glibc = platform.libc_ver()[0] == "glibc"
+    if is_glibc and _has_only_a_cpu() and "GLIBC_TUNABLES" not in os.environ:
+        tunables = ":".join(f"glibc.malloc.{setting}" for setting in MALLOC_TUNABLES)
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": tunables})
+
+
 def start_jax() -> None:
     """Joins the other processes of a distributed job, and turns on the compilation cache."""
     import jax
 
     from universal_vqa.parallel import distributed
 
-    # Before JAX starts its threads, since one with an arena of its own ignores the other settings.
-    _tune_malloc(M_ARENA_MAX, 1)
+    if _has_only_a_cpu():
+        _keep_freed_memory()
     distributed.initialize()
-    if not jax.config.values["jax_compilation_cache_dir"]:
+    # Hosts share the work of tuning a program, so one that found it cached would hang the others.
+    if jax.process_count() == 1 and not jax.config.values["jax_compilation_cache_dir"]:
         cache = platformdirs.user_cache_path("universal_vqa") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache))
         jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
-    if jax.default_backend() == "cpu":
-        _keep_freed_memory()
     _silence_orbax()
     if not distributed.is_first_process():
         for logger in LOGGERS:
             logger.setLevel(logging.WARNING)
 
 
+def _has_only_a_cpu() -> bool:
+    """Known without starting JAX."""
+    has_plugin = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+    return os.environ.get("JAX_PLATFORMS") == "cpu" or not has_plugin
+
+
 def _keep_freed_memory() -> None:
     """On a CPU every step allocates its buffers anew. glibc would return them to the system each
     time, and touching fresh pages can cost as much as the arithmetic."""
+    # Before JAX starts its threads, since one with an arena of its own ignores the other settings.
+    _tune_malloc(M_ARENA_MAX, 1)
     if not _tune_malloc(M_TRIM_THRESHOLD, -1):
         return
-    # The heap settles at up to four copies of a step's buffers, so the very largest are returned.
+    # Without `MALLOC_TUNABLES`, the heap settles at up to four copies of a step's buffers, so the
+    # very largest are returned.
     largest = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8
     if not _tune_malloc(M_MMAP_THRESHOLD, min(largest, INT_MAX)):  # refused before glibc 2.35
         _tune_malloc(M_MMAP_MAX, 0)

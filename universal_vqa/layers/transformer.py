@@ -12,10 +12,12 @@ from universal_vqa.layers.attention import masked_softmax
 from universal_vqa.layers.dropout import Dropout
 from universal_vqa.layers.kernels.attention import attention, is_fused
 from universal_vqa.layers.linear import Linear
+from universal_vqa.layers.precision import upcast
 
 States = Float[Array, "B L D"]
 Mask = Bool[Array, "B L"]
 
+FEW_STATES = 1 << 20  # up to which, as with fused attention, all can be kept for the backward pass
 WEIGHT_PRODUCTS = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
 
 
@@ -32,7 +34,9 @@ def normal(rngs: nnx.Rngs, shape: Sequence[int], init_std: float) -> nnx.Param:
 
 
 def gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
-    return jax.nn.gelu(x, approximate=False)
+    """The exact one. JAX's own takes erfc, which costs several passes where erf takes one."""
+    wide = upcast(x)
+    return (wide * (1 + jax.lax.erf(wide * 2**-0.5)) / 2).astype(x.dtype)
 
 
 class LayerNorm(nnx.Module):
@@ -77,17 +81,22 @@ class TransformerLayer(nnx.Module):
         self, times: int, x: States, mask: Mask, slots: Int[Array, "B S"]
     ) -> tuple[Float[Array, "B S D"], Float[Array, "B H S L"]]:
         """The layer applied `times` over. The last time, only `slots` are computed."""
-        length = x.shape[1]
-        if is_fused(x.shape[2] // self.heads, x.dtype):  # which keeps little for the backward pass
-            x, even = jnp.pad(x, [(0, 0), (0, length % 2), (0, 0)]), jnp.pad(mask, [(0, 0), (0, length % 2)])
-            for _ in range(times - 1):
-                x = self(x, x, even)[0]
-            x = x[:, :length]
+        if is_fused(x.shape[2] // self.heads, x.dtype):
+            odd = [(0, 0), (0, x.shape[1] % 2)]
+            padded, real = jnp.pad(x, [*odd, (0, 0)]), jnp.pad(mask, odd)
+            x = self._unrolled(times - 1, padded, real)[:, : x.shape[1]]
+        elif x.size <= FEW_STATES:
+            x = self._unrolled(times - 1, x, mask)
         else:
-            x = self._repeat_in_a_loop(times - 1, x, mask)
+            x = self._recomputed(times - 1, x, mask)
         return self(jnp.take_along_axis(x, slots[..., None], 1), x, mask)
 
-    def _repeat_in_a_loop(self, times: int, x: States, mask: Mask) -> States:
+    def _unrolled(self, times: int, x: States, mask: Mask) -> States:
+        for _ in range(times):
+            x = self(x, x, mask)[0]
+        return x
+
+    def _recomputed(self, times: int, x: States, mask: Mask) -> States:
         graph, counts, *rest = nnx.split(self, nnx.RngCount, ...)
 
         # The backward pass keeps only the products with weights. The rest is cheap to repeat, and

@@ -19,9 +19,12 @@ from universal_vqa.layers import kernels
 AXIS = "data"
 # Grain's default reads 500 batches ahead, which is gigabytes of region features.
 READ_AHEAD = grain.ReadOptions(num_threads=2, prefetch_buffer_size=4)
-# cuBLAS multiplies as fast as XLA's own Triton kernels, which take several times as long to
-# compile, and for some shapes fail to without a card to tune on.
-GPU_COMPILER = {"xla_gpu_enable_triton_gemm": False}
+COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    "cpu": {"xla_cpu_prefer_vector_width": 512},  # where the processor has such vectors
+    # XLA's own Triton products take several times as long to compile as cuBLAS's, and for some
+    # shapes fail to without a card to tune on.
+    "gpu": {"xla_gpu_enable_triton_gemm": False},
+}
 
 Reader = Callable[[Int[np.ndarray, " B"]], Any]
 Pass = Callable[[Any, Reader, int], Any]
@@ -31,6 +34,7 @@ class Mesh:
     def __init__(self, devices: Sequence[jax.Device] = ()):
         devices = sorted(devices or jax.devices(), key=lambda device: device.process_index)
         self.mesh, self.size = jax.sharding.Mesh(np.array(devices), (AXIS,)), len(devices)
+        self.platform = devices[0].platform
         self.replicated = NamedSharding(self.mesh, PartitionSpec())
         self.sharded = NamedSharding(self.mesh, PartitionSpec(AXIS))
 
@@ -63,7 +67,7 @@ class Mesh:
     def jit(self, function: Callable[..., Any], **options: Any) -> Any:
         """Compiles a function whose results every device gets whole."""
         traced = kernels.tracing_for(self.mesh)(function)
-        flags = GPU_COMPILER if self.mesh.devices.flat[0].platform == "gpu" else None
+        flags = COMPILER_OPTIONS.get(self.platform)
         return jax.jit(traced, out_shardings=self.replicated, compiler_options=flags, **options)
 
     def one_pass(self, function: Callable[[Any, Any], Any], batch_size: int) -> Pass:

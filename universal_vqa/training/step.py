@@ -54,9 +54,16 @@ def initial_state(task: Task, params: Arrays, stats: Arrays) -> TrainState:
     return TrainState(weights, _optimizer(task, counters).init(params), counters)
 
 
+def count_microbatches(task: Task) -> int:
+    size, runtime = task.config.batch_size, task.config.runtime
+    piece = runtime.get("cpu_microbatch", 0) * task.mesh.size
+    suits_cpu = task.mesh.platform == "cpu" and piece and size % piece == 0
+    return size // piece if suits_cpu else runtime.microbatches
+
+
 def compile_step(task: Task) -> Any:
     """A function of the state, the task's constants and a step's inputs. It consumes the state."""
-    if task.config.runtime.microbatches > 1 and task.model_def.has_batch_norm:
+    if count_microbatches(task) > 1 and task.model_def.has_batch_norm:
         raise UserError(
             "This model has batch norm, whose statistics need the whole batch at once. "
             "Use --config.runtime.microbatches=1, with a smaller batch if memory is short."
@@ -101,7 +108,7 @@ def _differentiate(
     task: Task, params: Arrays, stats: Arrays, constants: Any, inputs: StepInputs
 ) -> tuple[Arrays, Arrays, Arrays]:
     """The gradient, each metric's sum over the batch, and the new statistics."""
-    size, microbatches = task.config.batch_size, task.config.runtime.microbatches
+    size, microbatches = task.config.batch_size, count_microbatches(task)
 
     @functools.partial(jax.grad, has_aux=True)
     def gradient(params: Arrays, inputs: StepInputs) -> Any:

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from universal_vqa.layers import kernels
+from universal_vqa.layers.attention import masked_softmax
 
 
 def is_fused(head_width: int, dtype: jnp.dtype) -> bool:
@@ -20,7 +21,9 @@ def attention(
     mask: Bool[Array, "B L"],
 ) -> Float[Array, "B S H K"]:
     if not is_fused(q.shape[-1], q.dtype) or q.shape[1] % 2 or k.shape[1] % 2:
-        return jax.nn.dot_product_attention(q, k, v, mask=mask[:, None, None])
+        q, k, v = (x.swapaxes(1, 2) for x in (q * q.shape[-1] ** -0.5, k, v))
+        weights = masked_softmax(q @ k.mT, mask[:, None, None])
+        return (weights.astype(v.dtype) @ v).swapaxes(1, 2)
 
     @kernels.on_each_shard
     def fused(_: None, batch: tuple[Array, ...]) -> Array:

@@ -5,6 +5,9 @@ every call. They reach the rate of bfloat16 only from operands of that type to a
 All of that is seen to here. An accelerator gets the plain forms.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax.experimental.layout import Layout, with_layout_constraint
@@ -74,10 +77,18 @@ def kernel_gradient(x: Float[Array, "... D"], d_outputs: Float[Array, "... H"]) 
 
 
 def transpose(x: Float[Array, "I J"]) -> Float[Array, "J I"]:
-    """As a call of its own: one that XLA fuses with other work is ten times slower."""
-    with set_xla_metadata(inlineable="false"):
-        transposed = jax.jit(lambda x: x.T)(x)
-    return _pin(transposed)
+    return _pin(apart(jnp.transpose)(x))
+
+
+def apart(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As a call of its own, on a CPU. Fused with its neighbours, a transpose or a recurrent cell
+    is not vectorised, and takes five to ten times as long."""
+
+    def call(*arguments: Any) -> Any:
+        with set_xla_metadata(inlineable="false"):
+            return jax.jit(function)(*arguments)
+
+    return call if on_cpu() else function
 
 
 def look_up(table: Float[Array, "V H"], rows: Int[Array, "..."]) -> Float[Array, "... H"]:

@@ -101,7 +101,7 @@ def _forward(cell: Cell, inputs: Array, kernel: Array, bias: Array, mask: Array)
     def step(state: State, now: tuple[Array, ...]) -> tuple[State, Any]:
         x, keep, needed = now
         from_state = _if_needed(needed, multiply, state[0].astype(operands), weights) + bias
-        new = _advance(cell, keep, x, from_state, state)
+        new = product.apart(functools.partial(_advance, cell))(keep, x, from_state, state)
         return new, (new[0], from_state, state)
 
     hidden, *saved = _scan(step, _zeros(cell, inputs, kernel), (inputs, mask, _is_needed(mask)))
@@ -115,14 +115,18 @@ def _backward(cell: Cell, saved: Any, d_hidden: Array) -> tuple[Array, Array, Ar
     else:
         multiply, weights = product.dot, product.transpose(kernel)
 
-    def step(d_state: State, now: tuple[Any, ...]) -> tuple[State, Any]:
-        keep, needed, d_output, *arguments = now
+    @product.apart
+    def through_cell(d_state: State, keep: Array, d_output: Array, *arguments: Any) -> Any:
         _, pull_back = jax.vjp(functools.partial(_advance, cell, keep), *arguments)
-        d_input, d_product, d_state = pull_back((d_state[0] + d_output, *d_state[1:]))
+        return pull_back((d_state[0] + d_output, *d_state[1:]))
+
+    def step(d_state: State, now: tuple[Any, ...]) -> tuple[State, Any]:
+        needed, *arguments = now
+        d_input, d_product, d_state = through_cell(d_state, *arguments)
         through_product = _if_needed(needed, multiply, d_product.astype(kernel.dtype), weights)
         return (d_state[0] + through_product, *d_state[1:]), (d_input, d_product)
 
-    steps = mask, _is_needed(mask), d_hidden, inputs, products, previous
+    steps = _is_needed(mask), mask, d_hidden, inputs, products, previous
     d_inputs, d_products = _scan(step, _zeros(cell, inputs, kernel), steps, reverse=True)
     d_kernel = product.kernel_gradient(*(x.astype(kernel.dtype) for x in (previous[0], d_products)))
     d_bias = upcast(d_products).sum((0, 1))
