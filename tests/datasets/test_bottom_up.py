@@ -186,7 +186,8 @@ def test_features_of_another_detector_or_box_count_are_not_mixed_in(folder, root
     (other := folder.with_name("b.tsv")).write_text(tsv_line(7, 2 * features_of(7)))
     assert "has other features for image 7" in refusal(*command(other))
     adaptive_tsv(folder)
-    assert "cannot be mixed" in refusal(*command(folder))
+    uvqa(*command(folder))
+    assert len(list(root.glob("features/*/bottom_up*"))) == 2
     assert set(imported(root)) == {"7", "9"}
 
 

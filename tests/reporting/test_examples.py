@@ -82,7 +82,7 @@ def test_each_model_shows_what_it_has(untrained, name, titles, reads_words):
     for view, title in zip(evidence.views, titles, strict=True):
         assert view.title.startswith(title) and view.weights.shape == (3,)
         assert view.weights.sum() == pytest.approx(1, abs=1e-4)
-        assert [word for word, _ in view.words] == ["what", "**y**", "is", "it"] * reads_words
+        assert [word for word, _ in view.words] == ["what", *"**y**", "is", "it"] * reads_words
     assert draw_evidence(evidence).width >= 420 * len(titles)
 
 
