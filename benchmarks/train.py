@@ -70,7 +70,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, help="in one timing (default: 1 on a CPU, else 100)")
     parser.add_argument("--data_dir", type=Path, help="keeps the random data for the next time")
     arguments = parser.parse_args()
-    process.restart_with_tuned_malloc()  # as `uvqa train` does
+    process.restart_with_huge_pages()  # as `uvqa train` does
     rows = list(itertools.product(arguments.modes, arguments.models, arguments.shapes))
     with tempfile.TemporaryDirectory() as folder:
         root = arguments.data_dir or Path(folder)

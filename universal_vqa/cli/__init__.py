@@ -33,7 +33,7 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = parse(sys.argv[1:] if argv is None else argv)
     if argv is None and arguments.command == "train":
-        process.restart_with_tuned_malloc()
+        process.restart_with_huge_pages()
     try:
         plugins.allow_imports(arguments.imports)
         with process.console():

@@ -8,6 +8,7 @@ import os
 import platform
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import platformdirs
@@ -16,9 +17,9 @@ CACHE_BYTES = 2 << 30
 INT_MAX = 2**31 - 1
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -3, -4, -8
-# With glibc's caches of small blocks, a sliver is left beside a step's freed buffers. The next
-# step's then do not fit in their place, and the heap grows to several times their size.
-MALLOC_TUNABLES = ("tcache_count=0", "mxfast=0", "mmap_max=0", "hugetlb=1")
+HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+ASK_FOR_HUGE_PAGES = "glibc.malloc.hugetlb=1"
+LARGE_BLOCK = 64 << 20
 LOGGERS = [logging.getLogger(name) for name in ("universal_vqa", "data_prep")]
 
 
@@ -48,12 +49,10 @@ def console() -> Iterator[None]:
             logger.setLevel(level)
 
 
-def restart_with_tuned_malloc() -> None:
-    """Replaces this process by the same command, as glibc reads these settings only at the start."""
-    is_glibc = platform.libc_ver()[0] == "glibc"
-    if is_glibc and _has_only_a_cpu() and "GLIBC_TUNABLES" not in os.environ:
-        tunables = ":".join(f"glibc.malloc.{setting}" for setting in MALLOC_TUNABLES)
-        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": tunables})
+def restart_with_huge_pages() -> None:
+    """Replaces this process by the same command, as glibc reads that setting only at the start."""
+    if _huge_pages() == "madvise" and _has_only_a_cpu() and "GLIBC_TUNABLES" not in os.environ:
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": ASK_FOR_HUGE_PAGES})
 
 
 def start_jax() -> None:
@@ -82,18 +81,25 @@ def _has_only_a_cpu() -> bool:
     return os.environ.get("JAX_PLATFORMS") == "cpu" or not has_plugin
 
 
+def _huge_pages() -> str:
+    """When Linux gives them: always, madvise or never."""
+    return HUGE_PAGES.read_text().partition("[")[2].partition("]")[0] if HUGE_PAGES.exists() else ""
+
+
 def _keep_freed_memory() -> None:
     """On a CPU every step allocates its buffers anew. glibc would return them to the system each
-    time, and touching fresh pages can cost as much as the arithmetic."""
+    time, and touching fresh pages can cost as much as the arithmetic.
+
+    A large block that is kept gets split, and the heap then grows to several times its size. So
+    those are returned where huge pages make that cheap, and the very largest everywhere.
+    """
+    is_asked = ASK_FOR_HUGE_PAGES in os.environ.get("GLIBC_TUNABLES", "")
+    is_cheap = _huge_pages() == "always" or (_huge_pages() == "madvise" and is_asked)
     # Before JAX starts its threads, since one with an arena of its own ignores the other settings.
     _tune_malloc(M_ARENA_MAX, 1)
-    if not _tune_malloc(M_TRIM_THRESHOLD, -1):
-        return
-    # Without `MALLOC_TUNABLES`, the heap settles at up to four copies of a step's buffers, so the
-    # very largest are returned.
-    largest = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8
-    if not _tune_malloc(M_MMAP_THRESHOLD, min(largest, INT_MAX)):  # refused before glibc 2.35
-        _tune_malloc(M_MMAP_MAX, 0)
+    _tune_malloc(M_TRIM_THRESHOLD, -1)
+    if not _tune_malloc(M_MMAP_THRESHOLD, LARGE_BLOCK if is_cheap else INT_MAX):
+        _tune_malloc(M_MMAP_MAX, 0)  # before glibc 2.35, which knows no threshold above 32 MB
 
 
 def _tune_malloc(setting: int, value: int) -> bool:
