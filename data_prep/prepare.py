@@ -63,6 +63,7 @@ def prepare(
                 name=name,
                 kind=kind,
                 source=str(release.picture_source(root).resolve()),
+                origin=str(release.path.resolve()),
                 collection=collection,
                 generated=release.generated,
                 fingerprint=_mark(str(sorted(exact.items()))),

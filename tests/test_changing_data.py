@@ -285,3 +285,20 @@ def test_users_words_are_cut_by_script_and_published_ones_by_their_rule(old):
     assert split("\udcff") == []
     published = task_of(None, "--config.dataset=tiny").spec.vocabulary.tokenizer
     assert published.split("A bear.") == ["a", "bear."]
+
+
+def test_pictures_are_added_in_one_step_and_the_refusal_says_how_to_go_on(new, extracted):
+    Image.new("RGB", (32, 32), "purple").save("shop/next_week.png")
+    added = "next_week.png,What color is the chair?,purple,train"
+    prepare([*rows("train", TRAIN), added, *rows("val", VAL)], *FEATURES)
+    assert [picture.name for picture in extracted] == ["next_week.png"]
+    message = refusal(*training("new"))
+    assert "shop/train has changed" in message
+    assert "(new pictures: 1, new questions: 1)" in message
+    uvqa(*training("new", *message.splitlines()[1].split()))
+    assert {"purple", "red"} <= set(restore(Path("new_2")).spec.vocabulary.answers)
+
+
+def test_a_released_table_is_scored_by_what_its_answers_say(old):
+    uvqa("eval", "old")
+    assert read_json(Path("old/results.json"))[-1]["metric"] == "normalised_accuracy"

@@ -15,13 +15,12 @@ from data_prep.captions.records import Pair
 from data_prep.datasets.clevr import Clevr, scene_collection, scene_files
 from data_prep.datasets.coco import COLLECTION, CocoRelease, names_coco
 from data_prep.datasets.custom import Custom
-from data_prep.datasets.picture_folder import COLLECTION_PREFIX, content_of
 from data_prep.datasets.release import Release
 from data_prep.datasets.rows import Row
 from data_prep.datasets.table import FLAGS, Table
 from data_prep.source import Source
 from universal_vqa.data.catalog import Dataset, Protocol
-from universal_vqa.data.question import Question
+from universal_vqa.data.question import Question, content_of
 from universal_vqa.errors import UserError
 
 if TYPE_CHECKING:
@@ -107,7 +106,7 @@ class Captions(Release):
 
     @classmethod
     def pictures(cls, dataset: Dataset, folder: Path) -> dict[str, Path]:
-        if dataset.collection.startswith(COLLECTION_PREFIX):
+        if dataset.has_own_pictures:
             return Custom.pictures(dataset, folder)
         return (CocoRelease if dataset.collection == COLLECTION else Clevr).pictures(
             dataset, folder

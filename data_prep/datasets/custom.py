@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import itertools
 import logging
-import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,13 +11,13 @@ from typing import Any
 
 from data_prep.datasets import columns
 from data_prep.datasets.answer_cells import answers_in
-from data_prep.datasets.picture_folder import PictureFolder, content_of, short_digest
+from data_prep.datasets.picture_folder import PictureFolder, short_digest
 from data_prep.datasets.question_layouts import one_for_each_question
 from data_prep.datasets.release import Release, text_problem
 from data_prep.datasets.rows import Row, without_point
 from data_prep.datasets.table import FLAGS, Table
 from universal_vqa.data.catalog import Dataset, Protocol
-from universal_vqa.data.question import Question
+from universal_vqa.data.question import Question, content_of
 from universal_vqa.errors import UserError
 from universal_vqa.scoring.normalised import are_votes, marks_of, normalised
 
@@ -167,7 +166,5 @@ def _splits_by_image(questions: Sequence[Question]) -> list[str]:
 
 
 def _lot(image: str) -> float:
-    digest = (
-        content_of(image) if re.search("@[0-9a-f]{16}$", image) else short_digest(image.encode())
-    )
+    digest = content if (content := content_of(image)) != image else short_digest(image.encode())
     return int(digest[:8], 16) / 16**8

@@ -12,9 +12,9 @@ from urllib.parse import unquote
 
 from data_prep.datasets.split_names import split_in
 from data_prep.source import File
+from universal_vqa.data.catalog import OWN_COLLECTION
 from universal_vqa.errors import UserError
 
-COLLECTION_PREFIX = "pictures-"
 PICTURE_SUFFIXES = {
     *(".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".avif", ".heic", ".heif"),
@@ -44,7 +44,7 @@ class PictureFolder:
     @property
     def collection(self) -> str:
         """One for each folder, so that a growing dataset keeps the features that it has."""
-        return COLLECTION_PREFIX + short_digest(bytes(self.folder))
+        return OWN_COLLECTION + short_digest(bytes(self.folder))
 
     def find(self, name: str, split: str = "") -> Path:
         """The picture that a table means. Each split can have its own 0.jpg, in its own folder."""
@@ -126,15 +126,6 @@ class PictureFolder:
     @functools.cached_property
     def _pictures(self) -> list[Path]:
         return list(pictures_under(self.folder))
-
-
-def content_of(key: str) -> str:
-    """The part of a key that copies of one picture share."""
-    return key.rpartition("@")[2]
-
-
-def stem_of(key: str) -> str:
-    return PurePosixPath(key.rpartition("@")[0]).stem
 
 
 def short_digest(content: bytes) -> str:

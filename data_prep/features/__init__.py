@@ -3,6 +3,7 @@
 import importlib
 import logging
 import re
+from pathlib import Path
 
 from data_prep.features.request import Request
 from universal_vqa import plugins
@@ -23,9 +24,20 @@ KINDS = {
 WITHOUT_JAX = ("scene", "bottom_up")
 
 
-def check_kind(name: str) -> None:
+def is_own(name: str, origin: Path | None) -> bool:
+    """Whether it is a name of the user's choice, for features that they import."""
+    kind = kind_of(name)
+    return bool(origin and kind not in KINDS and re.fullmatch(r"\w[\w.-]*", kind))
+
+
+def check_kind(name: str, origin: Path | None = None) -> None:
     """`name` is KIND or KIND@LABEL."""
-    plugins.find(KINDS, kind_of(name), "kind of features")
+    if not is_own(name, origin):
+        try:
+            plugins.find(KINDS, kind_of(name), "kind of features")
+        except UserError as error:
+            more = "" if plugins.is_plugin(name) else " `extract --from` imports under any name."
+            raise UserError(f"{error}{more}") from None
     if not re.fullmatch(r"[^@]+(@\w[\w.-]*)?", name):
         raise UserError(f"{name!r} cannot name features. After @, use letters, digits and '_-.'.")
 
@@ -33,8 +45,9 @@ def check_kind(name: str) -> None:
 def extract(request: Request) -> None:
     from universal_vqa.data.feature_store import FeatureStore
 
-    check_kind(request.name)
+    check_kind(request.name, request.origin)
     module = KINDS.get(request.kind, "pixels")  # which runs a user's own network
+    module = "own" if is_own(request.name, request.origin) else module
     if request.options and module not in ("pyramid", "pixels"):
         raise UserError(f"--{min(request.options)} is for pyramids, not for {request.kind}.")
     folder = importlib.import_module(f"{__name__}.{module}").extract(request)

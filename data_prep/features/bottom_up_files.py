@@ -37,7 +37,7 @@ class Entry(NamedTuple):
     read: Callable[[], Loaded]
 
     def load(self) -> Loaded:
-        with _naming(f"{self.file}{self.place}"):
+        with naming(f"{self.file}{self.place}"):
             features, boxes = self.read()
             if features.ndim != 2 or not features.size or boxes.shape != (len(features), 4):
                 raise ValueError(f"features of shape {features.shape}, boxes of {boxes.shape}")
@@ -45,7 +45,7 @@ class Entry(NamedTuple):
 
 
 @contextlib.contextmanager
-def _naming(where: object) -> Iterator[None]:
+def naming(where: object) -> Iterator[None]:
     malformed = (ValueError, LookupError, TypeError, AttributeError)
     damaged = (OSError, EOFError, zipfile.BadZipFile, zlib.error)
     try:
@@ -130,7 +130,7 @@ def hdf5_entries(file: File) -> Iterator[Entry]:
     require_extra("hdf5", "h5py", f"Reading {file}")
     import h5py
 
-    with _naming(file), h5py.File(file.path, rdcc_nbytes=HDF5_CACHE_BYTES) as stored:
+    with naming(file), h5py.File(file.path, rdcc_nbytes=HDF5_CACHE_BYTES) as stored:
         arrays = dict(stored)
         rows = _gqa_rows if "bboxes" in arrays else _mapped_rows
         for name, read in rows(arrays, file.path):

@@ -6,6 +6,8 @@ A command's module has `declare(parser)` and `run(arguments)`. It imports what i
 
 import argparse
 import importlib
+import os
+import signal
 import sys
 from collections.abc import Sequence
 from types import ModuleType
@@ -19,6 +21,7 @@ COMMANDS = {
     "synthesize": "turn captions into question-answer pairs, to read or edit",
     "prepare": "turn a dataset's questions into shards",
     "extract": "compute or import region features for a prepared dataset",
+    "data": "list, show or delete prepared datasets",
     "train": "train a model, or resume its run",
     "eval": "restore a run, predict and score",
     "score": "score anyone's predictions with a dataset's official metric",
@@ -38,6 +41,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         plugins.allow_imports(arguments.imports)
         with process.console():
             _module(arguments.command).run(arguments)
+    except BrokenPipeError:  # as after `| head`, which has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from data_prep.features import KINDS, WITHOUT_JAX, extract
+from data_prep.features import KINDS, WITHOUT_JAX, extract, is_own
 from data_prep.features.request import Request
 from universal_vqa import plugins
 from universal_vqa.cli import flags, process
@@ -21,7 +21,8 @@ def declare_features(parser: argparse.ArgumentParser, required: bool) -> None:
         "--features",
         metavar="KIND",
         required=required,
-        help=f"{', '.join(KINDS)}, or MODULE:NAME. KIND@LABEL names a further store of a kind",
+        help=f"{', '.join(KINDS)}, MODULE:NAME, or any name for arrays that --from imports. "
+        "KIND@LABEL names a further store of a kind",
     )
     parser.add_argument("--images", type=Path, help="the pictures, if not beside the questions")
     parser.add_argument(
@@ -45,7 +46,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 def extract_features(dataset: Dataset, arguments: argparse.Namespace) -> None:
     plugins.allow_named(arguments.features)
-    if kind_of(arguments.features) not in WITHOUT_JAX:
+    if kind_of(arguments.features) not in WITHOUT_JAX and not is_own(
+        arguments.features, arguments.origin
+    ):
         process.start_jax()
     given = {"grids": arguments.grids, "size": arguments.size}
     options = {name: value for name, value in given.items() if value is not None}

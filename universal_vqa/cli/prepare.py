@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     plugins.allow_named(arguments.dataset, arguments.features)
     if arguments.features:
-        check_kind(arguments.features)
+        check_kind(arguments.features, arguments.origin)
     kind, root = arguments.dataset, data_root(arguments.data_dir)
     source = _download(kind, arguments.source, root) if arguments.download else arguments.source
     if not source:

@@ -17,7 +17,7 @@ import platformdirs
 from universal_vqa.errors import UserError
 from universal_vqa.files import check_format, local_path, read_json, write_json
 
-FORMAT = 2  # version 1 lacks `other_marks`
+FORMAT = 2  # version 1 lacks `other_marks` and `origin`
 OWN_COLLECTION = "pictures-"  # how the name of a collection of users' pictures begins
 
 
@@ -56,6 +56,7 @@ class Dataset:
     official: Mapping[str, int] = dataclasses.field(default_factory=dict)  # the release's `splits`
     # What each split's content was called with other row numbers, file names or folders.
     other_marks: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    origin: str = ""  # the file or folder that it was prepared from
 
     @property
     def title(self) -> str:
@@ -129,7 +130,9 @@ def open_dataset(root: Path, name: str) -> Dataset:
     if not path.exists():
         raise UserError(_how_to_prepare(root, name))
     metadata = read_json(path)
-    check_format(metadata.pop("format"), FORMAT, path)
+    check_format(version := metadata.pop("format"), FORMAT, path)
+    if version == 1 and metadata["kind"] in ("custom", "captions"):  # which had exact match
+        metadata["protocol"]["metric"] = "normalised_accuracy"
     return Dataset(root, name, **metadata | {"protocol": Protocol(**metadata["protocol"])})
 
 

@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 FORMAT = 2  # version 1 lacks the extractor's precision
 SHARD_BYTES = 256 << 20
 BOX_BYTES = 16
+IMPORTED = {"imported": True}  # the settings of features that the user computed, without boxes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,9 +42,15 @@ class Extractor:
     precision: str = dataclasses.field(default="", compare=False, repr=False)
 
     @property
+    def is_imported(self) -> bool:
+        """Such features do not say which weights made them."""
+        return self.kind == "bottom_up" or self.settings == IMPORTED
+
+    @property
     def flags(self) -> str:
         """Those of `uvqa extract` that make such features."""
         values = {"from": self.origin, **self.settings.get("options", self.settings)}
+        values["from"] = "FILES" if self.is_imported else values["from"]
         values["grids"] = ",".join(map(str, values.get("grids", ())))
         given = (f"--{key}={values[key]}" for key in ("from", "grids", "size") if values.get(key))
         return shlex.join(["--features", self.kind, *given])

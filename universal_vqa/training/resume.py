@@ -1,14 +1,18 @@
 """A run resumes with its own stored config, whatever its config file says by now."""
 
 import logging
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
+from universal_vqa.checkpoints.files import read_learned
 from universal_vqa.checkpoints.metadata import RunMetadata
 from universal_vqa.config import ARGUMENTS, as_json, assign, flatten, from_json
+from universal_vqa.data.learned import Learned, unpacked
 from universal_vqa.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -54,12 +58,32 @@ def resumed_config(
 
 def check_data(stored: RunMetadata, current: RunMetadata, workdir: Path) -> None:
     marks = current.fingerprints.items()
-    if changed := [name for name, mark in marks if stored.fingerprints.get(name) != mark]:
-        raise UserError(
-            f"The content of {', '.join(changed)} has changed since the run in {workdir} began. "
-            "Prepare the earlier data again, or learn from the new data in another --workdir "
-            f"with --config.init_from={workdir}."
+    if not (changed := [name for name, mark in marks if stored.fingerprints.get(name) != mark]):
+        return
+    if content := [name for name in changed if not name.startswith("the choice of")]:
+        what = f"The content of {', '.join(content)} has changed since the run in {workdir} began"
+    else:
+        what = (
+            f"Since the run in {workdir} began, {changed[0]} has changed, as when more of their "
+            "images have features"
         )
+    flags = shlex.join([f"--workdir={workdir}_2", f"--config.init_from={workdir}"])
+    raise UserError(
+        f"{what}{_additions(read_learned(workdir), current.learned)}. A run resumes only on the "
+        "data that it began with. To go on learning from the new data, repeat the command with:\n"
+        f"  {flags}\nTo finish this run instead, prepare the earlier data again."
+    )
+
+
+def _additions(before: Learned | None, now: Learned | None) -> str:
+    """Empty for a run that has no record of what it learned from."""
+    if not (before and now):
+        return ""
+    if not (questions := np.setdiff1d(unpacked(now.questions), unpacked(before.questions))).size:
+        return " (no question is new: some have gone, or have other answers or another order)"
+    new, old = (unpacked(b"".join(each.pictures.values())) for each in (now, before))
+    pictures = np.setdiff1d(new, old)
+    return f" (new pictures: {pictures.size:,}, new questions: {questions.size:,})"
 
 
 def _showing_arguments(old: Mapping[str, Any], new: Mapping[str, Any]) -> set[str]:
