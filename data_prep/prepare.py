@@ -39,7 +39,8 @@ def prepare(
         previous = catalog.open_dataset(root, name) if (home / "dataset.json").exists() else None
         if previous and release.generated and not previous.generated:
             raise UserError(f"Generated data would replace {name}. Give it another --name.")
-        collection, census, partial = release.collection(root), _Census(release), home / "partial"
+        collection, partial = release.collection(root), home / "partial"
+        census = _Census(release, needs_contents=kind in NUMBERED_BY_ROW)
         records = {split: census.read(split) for split in splits or release.splits()}
         if previous and splits:
             kept = _splits_to_keep(previous, splits, kind, collection)
@@ -187,8 +188,8 @@ def _move_into_place(partial: Path, folder: Path) -> None:
 class _Census:
     """Checks, counts and fingerprints questions on their way to disk."""
 
-    def __init__(self, release: Release):
-        self.release = release
+    def __init__(self, release: Release, needs_contents: bool):
+        self.release, self.needs_contents = release, needs_contents
         self.digests: dict[str, str] = {}
         self.contents: dict[str, str] = {}  # digests without ids and file names
         self.images: dict[str, dict[str, str]] = {}  # each split's keys, by content
@@ -217,7 +218,8 @@ class _Census:
                 self.answers[question.types[protocol.guess_by]][next(iter(question.targets))] += 1
             record = encode(question)
             digest.update(b"\0".join(record))
-            content.update(_content(question))
+            if self.needs_contents:
+                content.update(_content(question))
             yield record
         if not ids:
             raise UserError(f"{where} has no questions. Check the dataset's name and --source.")

@@ -65,7 +65,7 @@ class File(NamedTuple):
         """The list under `key`, or a bare list, parsed one record at a time."""
         whole = self.read(list[msgspec.Raw] | msgspec.defstruct("File", [(key, list[msgspec.Raw])]))
         unparsed = whole if isinstance(whole, list) else getattr(whole, key)
-        return (record for _, record in self._parse(enumerate(unparsed, 1), shape))
+        return (record for _, record in self._parse(enumerate(emptying(unparsed), 1), shape))
 
     def entries(self, shape: type[Value]) -> Iterator[tuple[str, Value]]:
         """The keys and records of a file that is one object."""
@@ -140,6 +140,13 @@ def naming_record(file: File, position: int) -> Iterator[None]:
         raise _malformed(file, position + 1, f"missing or unknown {error}") from error
     except (TypeError, ValueError, IndexError, AttributeError) as error:
         raise _malformed(file, position + 1, error) from error
+
+
+def emptying(records: list[Value]) -> Iterator[Value]:
+    """Frees each record once it is read."""
+    records.reverse()
+    while records:
+        yield records.pop()
 
 
 def _malformed(file: File, place: object, cause: object) -> UserError:

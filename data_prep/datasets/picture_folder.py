@@ -105,7 +105,7 @@ class PictureFolder:
     def _index(self, length: int) -> dict[tuple[str, ...], list[Path]]:
         """The pictures by the last `length` parts of their paths, with and without the suffix."""
         index = collections.defaultdict(list)
-        for path in self._pictures:
+        for path in self.files:
             parents = tuple(map(_folded, path.parts[-length:-1]))
             for name in (path.name, path.stem):
                 index[*parents, _folded(name)].append(path)
@@ -114,17 +114,17 @@ class PictureFolder:
     @functools.cached_property
     def _by_coco_number(self) -> dict[str, list[Path]]:
         index = collections.defaultdict(list)
-        for path in self._pictures:
+        for path in self.files:
             if match := COCO_STEM.fullmatch(path.stem):
                 index[str(int(match[1]))].append(path)
         return index
 
     @functools.cached_property
     def _folders(self) -> set[tuple[str, ...]]:
-        return {(_folded(path.parent.name),) for path in self._pictures}
+        return {(_folded(path.parent.name),) for path in self.files}
 
     @functools.cached_property
-    def _pictures(self) -> list[Path]:
+    def files(self) -> list[Path]:
         return list(pictures_under(self.folder))
 
 

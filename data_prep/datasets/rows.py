@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from data_prep.datasets.split_names import SPLIT_NAMES
+from data_prep.source import emptying
 from universal_vqa.errors import UserError
 from universal_vqa.files import MAX_LINE, limited_lines
 
@@ -241,16 +242,9 @@ def _json_rows(file: Path) -> Iterator[Row]:
         values = [(1, _unwrapped(only) or only)]
     for line, value in itertools.chain(values, rest):
         if isinstance(value, list):
-            yield from record_rows(file, _emptying(value))
+            yield from record_rows(file, emptying(value))
         else:
             yield _record_row(file, f"line {line}", value)
-
-
-def _emptying(records: list[Any]) -> Iterator[Any]:
-    """Frees each record once it is read."""
-    records.reverse()
-    while records:
-        yield records.pop()
 
 
 def _unwrapped(whole: dict[str, Any]) -> list[Any]:

@@ -14,7 +14,6 @@ from data_prep.datasets.picture_folder import (
     PICTURE_SUFFIXES,
     PictureFolder,
     holds,
-    pictures_under,
     short_digest,
 )
 from data_prep.datasets.rows import Header, MissingHeaderError, Row, read_rows, record_rows
@@ -159,7 +158,7 @@ class Table:
         try:
             key = self.folder.key(name, self.files.get(row.file, ""))
         except UserError as error:
-            is_bare = not self._has_files and not any(pictures_under(self.folder.folder))
+            is_bare = not self._has_files and not self.folder.files
             hint = " If you have features instead, add --no_pictures." if is_bare else ""
             raise row.error(f"{error}{hint}") from None
         self._has_files = True

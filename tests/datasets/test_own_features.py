@@ -108,3 +108,5 @@ def test_a_model_learns_from_one_vector_for_each_image(tmp_path, root):
     uvqa(*train_command(root, tmp_path / "run", "updn", "custom", epochs=10, holdout=0))
     (result,) = read_json(tmp_path / "run/results.json")
     assert (result["features"], result["score"]) == ("clip", 100)
+    uvqa("report", tmp_path / "run", "--out", tmp_path / "report")
+    assert "clip" in (tmp_path / "report/tables.md").read_text()

@@ -199,6 +199,16 @@ def test_records_of_python_are_read_once(folder, root):
         prepare_records([ROW, ROW | {"image": "c.jpg", "id": 7}], "mine", images=folder)
 
 
+def test_records_of_captions_start_no_process(folder, root, pipeline, monkeypatch):
+    monkeypatch.setenv("UNIVERSAL_VQA_SPACY", pipeline)
+    monkeypatch.setattr("data_prep.captions.grouping.CAPTIONS_PER_CHUNK", 1)
+    monkeypatch.setattr("data_prep.captions.synthesis.usable_cores", lambda: 2)
+    monkeypatch.delattr("data_prep.captions.synthesis.ProcessPoolExecutor")
+    records = ({"image": name, "caption": "A brown dog sleeps on a sofa."} for name in "ab")
+    dataset = prepare_records(records, "mine", kind="captions", images=folder)
+    assert dataset.splits.keys() == {"train", "val"}
+
+
 def test_questions_can_be_read_in_order_as_far_as_needed(tmp_path):
     rows = "".join(f"{number}.jpg,Why?\n" for number in range(100))
     found = question_rows(Table(write(tmp_path / "q.csv", f'image,question\n{rows}"')))

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from universal_vqa import plugins
-from universal_vqa.cli import flags, process
+from universal_vqa.cli import flags
 from universal_vqa.errors import UserError
 
 COMMANDS = {
@@ -35,6 +35,8 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = parse(sys.argv[1:] if argv is None else argv)
+    from universal_vqa.cli import process  # which `--help` need not wait for
+
     if argv is None and arguments.command == "train":
         process.restart_with_huge_pages()
     try:
