@@ -36,8 +36,8 @@ from data_prep.prepare import prepare
 from data_prep.scenes.generate import generate
 from universal_vqa.config import load_config
 from universal_vqa.data.loader import Questions
-from universal_vqa.layers.state import Weights
 from universal_vqa.layers.kernels import tracing_for
+from universal_vqa.layers.state import Weights
 from universal_vqa.models import MODELS
 from universal_vqa.parallel.mesh import Mesh
 from universal_vqa.training.loop import Loop
@@ -178,8 +178,6 @@ def measure(lower: Callable[[], Any]) -> dict[str, Any]:
         lowered = lower()
     start, compiled = time.process_time(), lowered.compile()
     plan, hlo = compiled.memory_analysis(), compiled.as_text()
-    if os.environ.get("DUMP"):
-        Path(os.environ["DUMP"]).write_text(hlo)
     held = plan.argument_size_in_bytes + plan.output_size_in_bytes - plan.alias_size_in_bytes
     return {
         "kernels": count_launches(hlo),

@@ -105,7 +105,7 @@ class ByKind(FieldReference):
         self._kinds, self._by_kind = config.get_ref("dataset_kind"), by_kind
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)  # a copy of its base class keeps only that class's fields
+        self.__dict__.update(state)  # a copy of its base class keeps only that class's fields
 
     def get(self) -> Any:
         kinds = [kind for kind in self._kinds.get().split("+") if kind in self._by_kind]

@@ -164,7 +164,7 @@ def test_the_timer_counts_minutes_from_the_last_save(monkeypatch):
     now, saves = 0, []
     timer = preemption.Preemption(save_minutes=5)
     for now in range(0, 1000, 70):
-        if timer.poll(in_step=False).save:
+        if timer.poll().save:
             saves.append(now)
             timer.saved()
     assert saves == [350, 700]

@@ -124,7 +124,7 @@ def layouts(data, tmp_path_factory):
     }
     done["eight devices"] = launch(eight, jobs, devices=8)
 
-    again = training(data, two / "stopped", "updn", epochs=2)
+    again = training(data, two / "stopped", "updn", epochs=2, runtime__log_every=1000)
     jobs = every_model(data, two, **streaming)
     jobs["stopped"] = again | {"terminated": True}
     done["two processes"] = launch(two, jobs, devices=2, processes=joining_two())

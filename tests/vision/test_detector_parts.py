@@ -86,3 +86,16 @@ def test_the_papers_detector_gives_15_regions_of_2048_values():
     trained = {path for path in ModelDef(create).params if path.startswith("resnet.")}
     assert {path.split(".")[2] for path in trained} == {"1", "2", "3"}
     assert all(path.endswith(".kernel") for path in trained)
+
+
+@pytest.mark.parametrize("threshold", [0.1, 0.7])
+def test_an_accelerators_suppression_keeps_the_same_boxes(monkeypatch, threshold):
+    rng = np.random.default_rng(0)
+    boxes = jax.numpy.asarray(np.sort(rng.random((200, 2, 2), "f"), 1).reshape(200, 4))
+    scores = np.where(rng.random(200) < 0.1, -np.inf, rng.integers(50, size=200)).astype("f")
+    results = []
+    for backend in ("cpu", "gpu"):
+        monkeypatch.setenv("UVQA_KERNELS", backend)
+        results.append(jax.jit(lambda scores: nms(boxes, scores, threshold, 60))(scores))
+    np.testing.assert_equal(*jax.device_get(results))
+    assert results[0][1].all() == (threshold == 0.7)

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import operator
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from universal_vqa.layers.state import Weights
 from universal_vqa.parallel import distributed
 
 KEPT = 2
+REPLACED = "replaced"
 
 
 class Checkpoints:
@@ -47,6 +49,7 @@ class Checkpoints:
         with self._writing():
             for manager in self._managers.values():
                 manager.close()
+            self._delete_replaced()
 
     def save_last(self, weights: Weights, optimizer: Any, progress: Progress) -> None:
         self._save(
@@ -76,6 +79,7 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(
             max_to_keep=KEPT,
             cleanup_tmp_directories=True,
+            todelete_subdir=REPLACED,
             async_options=ocp.options.AsyncOptions(post_finalization_callback=before_renaming),
             multiprocessing_options=ocp.options.MultiprocessingOptions(
                 barrier_sync_key_prefix=which
@@ -99,7 +103,17 @@ class Checkpoints:
                 other.wait_until_finished()
             if progress.step in manager.all_steps():  # a resumed run has come to it again
                 manager.delete(progress.step)
+            self._delete_replaced()
             manager.save(progress.step, args=items, metrics=metrics, force=True)
+
+    def _delete_replaced(self) -> None:
+        """Empties each file first, since on Google Drive it would fill the trash, and the quota."""
+        if distributed.is_first_process():
+            for folder in self._workdir.glob(f"checkpoints/*/{REPLACED}"):
+                for file in filter(Path.is_file, folder.rglob("*")):
+                    if file.lstat().st_nlink == 1 and not file.is_symlink():  # no copy shares it
+                        file.write_bytes(b"")
+                shutil.rmtree(folder)
 
     def _set_aside_damaged(self) -> None:
         """A manager refuses a folder with a damaged checkpoint in it."""

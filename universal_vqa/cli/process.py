@@ -52,7 +52,9 @@ def console() -> Iterator[None]:
 def restart_with_huge_pages() -> None:
     """Replaces this process by the same command, as glibc reads that setting only at the start."""
     if _huge_pages() == "madvise" and _has_only_a_cpu() and "GLIBC_TUNABLES" not in os.environ:
-        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": ASK_FOR_HUGE_PAGES})
+        os.execve(
+            sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": ASK_FOR_HUGE_PAGES}
+        )
 
 
 def start_jax() -> None:

@@ -10,9 +10,10 @@ from universal_vqa.data.examples import Examples
 from universal_vqa.data.feature_store import Regions
 from universal_vqa.data.vocabulary import Rows
 from universal_vqa.errors import choose
+from universal_vqa.parallel import distributed
 from universal_vqa.parallel.mesh import Mesh
 
-DEVICE_SHARE = 0.5  # of an accelerator's free memory
+MEMORY_SHARE = 0.5  # of an accelerator's free memory, and of the host's, where the copy is made
 HOST_BYTES = 1 << 30  # a CPU gains little from residence, so it keeps only small stores
 
 
@@ -30,7 +31,7 @@ class Questions(NamedTuple):
 class Loader:
     def __init__(self, examples: Examples, mesh: Mesh, placement: str):
         self.examples = examples
-        fits = 2 * np.prod(examples.region_shape) <= _room()
+        fits = distributed.gather(int(2 * np.prod(examples.region_shape) <= _room())).all()
         options = {"auto": fits, "resident": True, "streaming": False}
         self.resident: Regions | None = None
         if choose(options, placement, "placement of features"):
@@ -45,5 +46,6 @@ def _room() -> float:
     memory = jax.local_devices()[0].memory_stats()
     if not memory:
         return HOST_BYTES / jax.local_device_count()
-    # Whole gigabytes, so that processes whose devices differ slightly still decide alike.
-    return DEVICE_SHARE * ((memory["bytes_limit"] - memory["bytes_in_use"]) >> 30 << 30)
+    return MEMORY_SHARE * min(
+        memory["bytes_limit"] - memory["bytes_in_use"], distributed.host_memory()
+    )

@@ -8,7 +8,7 @@ from universal_vqa.checkpoints.specs import ModelSpec
 from universal_vqa.data.examples import Examples
 from universal_vqa.data.feature_store import Regions
 from universal_vqa.data.loader import Loader, Questions
-from universal_vqa.layers.precision import activation_type
+from universal_vqa.layers.precision import activation_type, products_in
 from universal_vqa.layers.state import ModelDef, Weights
 from universal_vqa.parallel.mesh import Mesh
 
@@ -28,7 +28,8 @@ class BatchPredictor:
         def predict(constants: tuple[Weights, Regions], questions: Questions) -> Int[Array, " B"]:
             weights, resident = constants
             batch = spec.batch(questions.rows, questions.regions(resident), dtype)
-            return spec.apply(model_def.build(weights.evaluated), batch).logits.argmax(1)
+            with products_in(dtype):
+                return spec.apply(model_def.build(weights.evaluated), batch).logits.argmax(1)
 
         self._pass = mesh.one_pass(predict, min(runtime.eval_batch_size, len(examples)))
 

@@ -17,8 +17,7 @@ from universal_vqa.errors import UserError
 from universal_vqa.layers import kernels
 
 AXIS = "data"
-# Grain's default reads 500 batches ahead, which is gigabytes of region features.
-READ_AHEAD = grain.ReadOptions(num_threads=2, prefetch_buffer_size=4)
+MAX_READERS = 16
 COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     "cpu": {"xla_cpu_prefer_vector_width": 512},  # where the processor has such vectors
     # XLA's own Triton products take several times as long to compile as cuBLAS's, and for some
@@ -62,7 +61,10 @@ class Mesh:
     def prefetch(self, batches: grain.MapDataset) -> Iterator[Any]:
         """This process's rows of each batch, read and sent to the devices by background threads."""
         placed = batches.map(lambda batch: jax.tree.map(lambda x: _place(self.sharded, x), batch))
-        return iter(placed.to_iter_dataset(READ_AHEAD))
+        # Accelerators take batches faster than a few reads from a network disk can bring them.
+        threads = 2 if self.platform == "cpu" else min(4 * jax.local_device_count(), MAX_READERS)
+        # Grain's default reads 500 batches ahead, which is gigabytes of region features.
+        return iter(placed.to_iter_dataset(grain.ReadOptions(threads, threads + 2)))
 
     def jit(self, function: Callable[..., Any], **options: Any) -> Any:
         """Compiles a function whose results every device gets whole."""

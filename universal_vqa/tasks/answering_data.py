@@ -102,7 +102,7 @@ def describe(
     metadata.learned = _inherited(setup, parent, marks.values())
     for part in (*parts, *held_out):  # the second chose its best checkpoint
         metadata.learned.add(part.dataset, part.split, part.chosen)
-    if extractor.kind == "bottom_up":  # computed features name their weights
+    if extractor.is_imported:  # computed features name their weights
         image = first.table.images.names[first.table.images.codes[first.chosen.argmax()]]
         metadata.feature_checksums = {
             first.dataset.collection: (image, first.store.checksum(image))

@@ -22,6 +22,7 @@ from universal_vqa.data.catalog import Dataset, open_dataset
 from universal_vqa.data.sampler import Indices, StepRandom
 from universal_vqa.errors import UserError
 from universal_vqa.evaluation.results import Result, record_result
+from universal_vqa.layers.precision import products_in
 from universal_vqa.layers.state import Arrays, ModelDef, Weights
 from universal_vqa.parallel import distributed
 from universal_vqa.parallel.mesh import Pass
@@ -149,7 +150,8 @@ class Detection(Task):
     @functools.cached_property
     def _detect(self) -> Pass:
         def detect(weights: Weights, pixels: UInt8[Array, "B H W 3"]) -> tuple:
-            return self.model_def.build(weights.evaluated).detect(pixels, self.dtype)[1:]
+            with products_in(self.dtype):
+                return self.model_def.build(weights.evaluated).detect(pixels, self.dtype)[1:]
 
         return self.mesh.one_pass(detect, self.config.batch_size)
 

@@ -102,14 +102,14 @@ class Loop:
 
             ends_epoch = progress.step % self.task.steps_per_epoch == 0
             logs = ends_epoch or progress.step % self.config.runtime.log_every == 0
-            request = preemption.poll(in_step=logs)
+            request = preemption.poll()
             saves = ends_epoch or any(request)
             if logs or saves:  # the only times that the host waits for the device
                 counters = _checked(jax.device_get(state.counters))
                 monitor.log(counters)
             if ends_epoch:
                 state = self._end_epoch(state, counters, progress, checkpoints, monitor)
-                request = preemption.poll(in_step=True)  # validating takes a while
+                request = preemption.poll(now=True)  # validating takes a while
             if saves:
                 checkpoints.save_last(state.weights, state.optimizer, progress)
                 preemption.saved()

@@ -6,10 +6,11 @@ import time
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
-from jax.experimental import multihost_utils
+
+from universal_vqa.parallel import distributed
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
+SECONDS_BETWEEN = 1.0
 
 
 class Request(NamedTuple):
@@ -21,6 +22,7 @@ class Preemption:
     def __init__(self, save_minutes: float):
         self._interval, self._signal = 60 * save_minutes, 0
         self._handlers: dict[int, Any] = {}
+        self._steps, self._steps_between, self._talked = 0, 1, time.monotonic()
         self.saved()
 
     def __enter__(self) -> "Preemption":
@@ -38,12 +40,18 @@ class Preemption:
     def saved(self) -> None:
         self._due = time.monotonic() + self._interval
 
-    def poll(self, in_step: bool) -> Request:
-        """Several processes must talk to agree, so they do only when they are `in_step` anyway."""
-        mine = Request(time.monotonic() >= self._due, self._signal)
+    def poll(self, now: bool = False) -> Request:
+        """Call it after every step. Several processes must talk to agree, which makes each wait for
+        its devices. So unless it must be `now`, they settle on a step about a second ahead."""
+        clock = time.monotonic()
+        mine = Request(clock >= self._due, self._signal)
         if jax.process_count() == 1:
             return mine
-        if not in_step:
+        self._steps += 1
+        if self._steps < self._steps_between and not now:
             return Request()
-        save, stop = multihost_utils.process_allgather(np.array(mine, np.int32)).max(0).tolist()
-        return Request(bool(save), stop)
+        pace = self._steps * SECONDS_BETWEEN / (clock - self._talked)
+        requests = distributed.gather(*mine, int(min(pace, 2 * self._steps_between)))
+        self._steps, self._talked = 0, time.monotonic()
+        self._steps_between = max(1, int(requests[:, 2].min()))
+        return Request(bool(requests[:, 0].any()), int(requests[:, 1].max()))

@@ -16,6 +16,7 @@ from jaxtyping import Array, Float, Float32, Int32, UInt8
 from PIL import Image
 
 from universal_vqa.errors import UserError
+from universal_vqa.layers.kernels import backend
 from universal_vqa.layers.precision import upcast
 from universal_vqa.vision.interface import Found, RegionNetwork
 from universal_vqa.vision.pictures import resized
@@ -75,7 +76,7 @@ class Pyramid(Grids):
             return upcast(self.resnet(patches, dtype)).mean((1, 2))
 
         patches = jax.vmap(self.patches)(fitted).reshape(-1, self.size, self.size, 3)
-        if jax.default_backend() == "cpu":
+        if backend() == "cpu":
             turn = max(n for n in range(1, CPU_PATCHES + 1) if len(patches) % n == 0)
             features = jax.lax.map(describe, patches.reshape(-1, turn, *patches.shape[1:]))
         else:

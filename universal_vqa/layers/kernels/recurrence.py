@@ -20,6 +20,7 @@ from universal_vqa.layers.precision import upcast
 # From some directions, and a sequence with whatever stands beside it, to the input's term of those
 # directions' gates, side by side.
 Projection = Callable[..., Float[Array, "... G"]]
+Product = Callable[[Array, Array], Array]
 StateWeights = tuple[Float[Array, "H G"], Float[Array, " G"]]
 
 
@@ -34,7 +35,7 @@ def recur(
     """The hidden states after each step, and those with which the D directions end.
 
     `parts` is a sequence [B, T, ...], then what stands beside each step. All start from zeros, and
-    a masked step changes nothing.
+    a masked step changes nothing. The state there is not defined.
     """
     directions, (sequence, *beside) = range(len(weights)), parts
     if backend() == "gpu":
@@ -46,8 +47,8 @@ def recur(
             states = fused_recurrence.recur(
                 cell, inputs, kernel.astype(dtype), bias, jnp.int32(mask)
             )
-            ends = [states[:, d - 1, d] for d in directions]
-            return states.reshape(*mask.shape, -1), jnp.concatenate(ends, -1)
+            last = [states[:, d - 1, d] for d in directions]
+            return states.reshape(*mask.shape, -1), jnp.concatenate(last, -1)
 
     def in_order(x: Array, direction: int) -> Array:
         return x.swapaxes(0, 1)[:: -1 if direction else 1]
@@ -66,7 +67,9 @@ def recur(
     else:  # one batched loop halves the kernel launches
         hidden = list(jax.vmap(run)(*map(jnp.stack, zip(*loops, strict=True))))
     states = jnp.concatenate([hidden[0], *(each[::-1] for each in hidden[1:])], -1)
-    ends = jnp.concatenate([each[-1] for each in hidden], -1)
+    ends = jnp.concatenate(
+        [each[_span(loop[-1])[1]] for each, loop in zip(hidden, loops, strict=True)], -1
+    )
     return states.swapaxes(0, 1).astype(dtype), ends.astype(dtype)
 
 
@@ -93,23 +96,25 @@ def _recur(cell: Cell, inputs: Array, kernel: Array, bias: Array, mask: Array) -
 def _forward(cell: Cell, inputs: Array, kernel: Array, bias: Array, mask: Array) -> Any:
     """The backward pass gets each step's product and state, and computes the gates again."""
     kernel = kernel.astype(operands := product.operand_type(inputs.dtype, kernel))
+    multiply: Product
     if product.belongs_on_the_left(kernel, inputs.shape[1]):
         multiply, weights = product.times_transposed, product.transpose(kernel)
     else:
         multiply, weights = product.dot, kernel
 
     def step(state: State, now: tuple[Array, ...]) -> tuple[State, Any]:
-        x, keep, needed = now
-        from_state = _if_needed(needed, multiply, state[0].astype(operands), weights) + bias
+        x, keep = now
+        from_state = multiply(state[0].astype(operands), weights) + bias
         new = product.apart(functools.partial(_advance, cell))(keep, x, from_state, state)
         return new, (new[0], from_state, state)
 
-    hidden, *saved = _scan(step, _zeros(cell, inputs, kernel), (inputs, mask, _is_needed(mask)))
+    hidden, *saved = _scan(step, _zeros(cell, inputs, kernel), (inputs, mask), mask)
     return hidden, (inputs, kernel, mask, *saved)
 
 
 def _backward(cell: Cell, saved: Any, d_hidden: Array) -> tuple[Array, Array, Array, None]:
     inputs, kernel, mask, products, previous = saved
+    multiply: Product
     if product.belongs_on_the_left(kernel, inputs.shape[1]) or not product.on_cpu():
         multiply, weights = product.times_transposed, kernel
     else:
@@ -121,13 +126,12 @@ def _backward(cell: Cell, saved: Any, d_hidden: Array) -> tuple[Array, Array, Ar
         return pull_back((d_state[0] + d_output, *d_state[1:]))
 
     def step(d_state: State, now: tuple[Any, ...]) -> tuple[State, Any]:
-        needed, *arguments = now
-        d_input, d_product, d_state = through_cell(d_state, *arguments)
-        through_product = _if_needed(needed, multiply, d_product.astype(kernel.dtype), weights)
+        d_input, d_product, d_state = through_cell(d_state, *now)
+        through_product = multiply(d_product.astype(kernel.dtype), weights)
         return (d_state[0] + through_product, *d_state[1:]), (d_input, d_product)
 
-    steps = _is_needed(mask), mask, d_hidden, inputs, products, previous
-    d_inputs, d_products = _scan(step, _zeros(cell, inputs, kernel), steps, reverse=True)
+    start, steps = _zeros(cell, inputs, kernel), (mask, d_hidden, inputs, products, previous)
+    d_inputs, d_products = _scan(step, start, steps, mask, reverse=True)
     d_kernel = product.kernel_gradient(*(x.astype(kernel.dtype) for x in (previous[0], d_products)))
     d_bias = upcast(d_products).sum((0, 1))
     return d_inputs, d_kernel.astype(inputs.dtype), d_bias.astype(inputs.dtype), None
@@ -145,20 +149,33 @@ def _advance(cell: Cell, keep: Array, from_input: Array, from_state: Array, stat
     return cell.step(x, h, state, keep)
 
 
-def _scan(step: Callable[..., Any], start: State, steps: Any, reverse: bool = False) -> Any:
-    # A GPU launches a loop's steps one by one; unrolled, they join a single command buffer.
-    return jax.lax.scan(step, start, steps, reverse=reverse, unroll=backend() == "gpu")[1]
+def _scan(
+    step: Callable[..., Any],
+    start: State,
+    steps: Any,
+    mask: Bool[Array, "T B"],
+    reverse: bool = False,
+) -> Any:
+    """The steps' stacked results. A CPU skips the steps at either end that no row takes, whose
+    results are zeros. An accelerator would have to wait for that decision."""
+    if not product.on_cpu():
+        # A GPU launches a loop's steps one by one; unrolled, they join a single command buffer.
+        return jax.lax.scan(step, start, steps, reverse=reverse, unroll=backend() == "gpu")[1]
+    first, last = _span(mask)
+
+    def turn(count: Array, carry: Any) -> Any:
+        (state, results), time = carry, last - count if reverse else first + count
+        state, result = step(state, jax.tree.map(lambda x: jnp.asarray(x)[time], steps))
+        write = functools.partial(jax.lax.dynamic_update_index_in_dim, index=time, axis=0)
+        return state, jax.tree.map(write, results, result)
+
+    shapes = jax.eval_shape(lambda: jax.lax.scan(step, start, steps)[1])
+    return jax.lax.fori_loop(
+        0, last + 1 - first, turn, (start, jax.tree.map(jnp.zeros_like, shapes))
+    )[1]
 
 
-def _is_needed(mask: Bool[Array, "T B"]) -> Bool[Array, " T"]:
-    """The steps whose product matters. The first that any row takes meets a state of zeros."""
+def _span(mask: Bool[Array, "T B"]) -> tuple[Array, Array]:
+    """The first and the last step that any row takes."""
     is_taken = mask.any(1)
-    return is_taken & (is_taken.cumsum() > 1)
-
-
-def _if_needed(needed: Array, multiply: Callable[..., Array], x: Array, kernel: Array) -> Array:
-    """A CPU skips a large product that nothing depends on. An accelerator would wait to decide."""
-    if not product.on_cpu() or kernel.size < product.LARGE_KERNEL:
-        return multiply(x, kernel)
-    zeros = jnp.zeros_like(jax.eval_shape(multiply, x, kernel))
-    return jax.lax.cond(needed, multiply, lambda *_: zeros, x, kernel)
+    return is_taken.argmax(), len(mask) - 1 - is_taken[::-1].argmax()

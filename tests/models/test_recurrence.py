@@ -1,4 +1,4 @@
-"""The Pallas kernels, interpreted on the CPU, against a plain scan."""
+"""Each back end's recurrence against a plain scan. The Pallas kernels are interpreted."""
 
 import jax
 import jax.numpy as jnp
@@ -10,22 +10,26 @@ from universal_vqa.layers.kernels import fused_recurrence
 from universal_vqa.layers.recurrent import GRU, LSTM
 
 
-@pytest.mark.parametrize(("layer", "directions"), [(GRU, 1), (GRU, 2), (LSTM, 2)])
-def test_states_and_gradients_equal_a_plain_scans(monkeypatch, layer, directions):
+@pytest.mark.parametrize(
+    ("layer", "directions", "form"),
+    [(GRU, 1, "gpu"), (LSTM, 2, "gpu"), (GRU, 2, "cpu"), (LSTM, 2, "tpu")],
+)
+def test_states_and_gradients_equal_a_plain_scans(monkeypatch, layer, directions, form):
     for name in ("FORWARD", "BACKWARD"):  # so that there are several of each
         monkeypatch.setattr(fused_recurrence, name, fused_recurrence.Tiles(16, 16, 16, 4, 2))
     monkeypatch.setattr(fused_recurrence, "is_usable", lambda *_: True)
     rng = np.random.default_rng(0)
     graph, state = nnx.split(layer(5, 32, directions=directions, rngs=nnx.Rngs(0)))
-    x, mask = rng.standard_normal((32, 3, 5), "f"), rng.random((32, 3)) < 0.7
+    x, mask = rng.standard_normal((32, 4, 5), "f"), rng.random((32, 4)) < [0.7, 0.7, 0.7, 0]
 
     def objective(state, x):
         states, summary = nnx.merge(graph, state)(x, mask=mask)
-        return jnp.sin(states * np.arange(3)[:, None]).sum() + jnp.cos(3 * summary).sum(), states
+        states *= mask[..., None]
+        return jnp.sin(states * np.arange(4)[:, None]).sum() + jnp.cos(3 * summary).sum(), states
 
     results = []
-    for form in ("gpu", "plain"):
-        monkeypatch.setenv("UVQA_KERNELS", form)
+    for kernels in (form, "plain"):
+        monkeypatch.setenv("UVQA_KERNELS", kernels)
         results.append(jax.jit(jax.grad(objective, (0, 1), has_aux=True))(state, x))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), *results)
 
