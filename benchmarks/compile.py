@@ -29,13 +29,18 @@ from jax.experimental import topologies
 
 sys.path.insert(0, str(Path(__file__).parent.parent))  # also run as a script
 from benchmarks.random_data import SHAPES
-from benchmarks.random_pictures import save_backbone
+from benchmarks.random_pictures import save_backbone, write_pictures
 from benchmarks.train import set_up
 from data_prep.datasets import open_release
+from data_prep.features import extract
+from data_prep.features.pixels import ACCELERATOR_PIXELS
+from data_prep.features.request import Request
 from data_prep.prepare import prepare
 from data_prep.scenes.generate import generate
+from universal_vqa.checkpoints.blip_files import BLIP_VQA
 from universal_vqa.config import load_config
 from universal_vqa.data.loader import Questions
+from universal_vqa.inference.extraction import Extraction
 from universal_vqa.layers.kernels import tracing_for
 from universal_vqa.layers.state import Weights
 from universal_vqa.models import MODELS
@@ -123,7 +128,8 @@ def task_for(mesh: Mesh, reference: str, flags: list[str], root: Path) -> Any:
 
 def lower_step(task: Any) -> Any:
     loop = Loop(task)
-    return loop.step.lower(loop.shapes(), None, shapes_on(task.mesh.sharded, loop.inputs[0]))
+    constants = shapes_on(task.mesh.replicated, task.constants)
+    return loop.step.lower(loop.shapes(), constants, shapes_on(task.mesh.sharded, loop.inputs[0]))
 
 
 def lower_evaluation(task: Any) -> Any:
@@ -160,12 +166,56 @@ def detector_task(mesh: Mesh, root: Path) -> Any:
     return task_for(mesh, "configs/detector_clevr.py:dataset=drawn", flags, root)
 
 
+def blip_programs(card: Card, root: Path) -> Iterator[Program]:
+    """Of the published model, which is downloaded, at the batch sizes of configs/pretrained.py."""
+    mesh = mesh_of(card)
+
+    @functools.cache
+    def task() -> Any:
+        if not (root / "photos").exists():
+            table = write_pictures(root / "photos", 2)
+            extract(
+                Request(prepare(open_release("custom", table), "custom", "photos", root), "blip")
+            )
+        flags = ["--config.holdout=0", "--config.runtime.features=streaming"]
+        return task_for(mesh, "configs/pretrained.py:dataset=photos", flags, root)
+
+    def evaluation() -> Any:
+        blip, runtime = task(), task().config.runtime
+
+        def predict(weights: Weights, frozen: Any, questions: Questions) -> jax.Array:
+            model = blip.spec.assemble(
+                blip.model_def.build(weights.params), frozen, runtime.precision
+            )
+            batch = blip.spec.batch(questions.rows, questions.streamed, blip.dtype)
+            return blip.spec.rank(model, batch, 1).answers
+
+        questions = shapes_on(
+            mesh.sharded, blip.loader.read(np.zeros(runtime.eval_batch_size, int))
+        )
+        frozen = shapes_on(mesh.replicated, blip.frozen)
+        return mesh.jit(predict).lower(Loop(blip).shapes().weights, frozen, questions)
+
+    def extraction() -> Any:
+        with tracing_for(mesh.mesh):
+            tower = Extraction.of_kind("blip", BLIP_VQA, {})
+        size = (ACCELERATOR_PIXELS // tower.network.pixels_seen(), 384, 384, 3)
+        inputs = shapes_on(mesh.replicated, (tower.arrays, np.empty(size, np.uint8)))
+        return mesh.jit(lambda arrays, x: tower.model_def.build(arrays)(x)).lower(*inputs)
+
+    lowerings = {"step": lambda: lower_step(task()), "evaluation": evaluation}
+    for program, lower in (lowerings | {"extraction": extraction}).items():
+        yield {"model": "blip", "program": program}, lower
+
+
 def programs(
     card: Card, model: str, arguments: argparse.Namespace, root: Path
 ) -> Iterator[Program]:
     if model in MODELS:
         for shape in arguments.shapes:
             yield from model_programs(card, model, shape, arguments.batch, root)
+    elif model == "blip":
+        yield from blip_programs(card, root)
     elif model == "detector":
         yield (
             {"model": model, "program": "step"},
@@ -191,7 +241,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    models = [*MODELS, "detector"]
+    models = [*MODELS, "detector", "blip"]
     parser.add_argument("--cards", nargs="+", choices=CARDS, default=["h100", "t4"])
     parser.add_argument("--models", nargs="+", choices=models, default=models)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=["clevr"])

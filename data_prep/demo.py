@@ -42,7 +42,7 @@ def captioned_scenes(
     With a pyramid's options the scenes are drawn, and their features come from the pixels.
     """
     for folder in _unless_made(root, captions, scenes):
-        templates = list(filter(_captions_can_teach, load_templates(BUILT_IN)))
+        templates = list(filter(captions_can_teach, load_templates(BUILT_IN)))
         generate(folder, scenes=scenes, templates=templates, captions=True, images=bool(pyramid))
         _prepare("clevr", folder, questions, root, **pyramid)
         _prepare("captions", folder / CAPTIONS, captions, root, **pyramid)
@@ -64,7 +64,7 @@ DEMO_DATA: dict[str, Callable[..., None]] = {
 }
 
 
-def _captions_can_teach(template: Template) -> bool:
+def captions_can_teach(template: Template) -> bool:
     """Existence, number and colour, of things that are described without relations."""
     steps = [node.type for node in template.nodes[1:]]
     return steps in (["filter_exist"], ["filter_count"], ["filter_unique", "query_color"])

@@ -16,7 +16,7 @@ from universal_vqa.config import load_config
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # A public release or a pretrained model, apart from the pyramid's ResNet, which has a stand-in.
-DOWNLOADS = re.compile(r"CLEVR_v1|clevr-dataset-gen|vqa2|gqa|cogent|coco|detector|rewriter")
+DOWNLOADS = re.compile(r"CLEVR_v1|clevr-dataset-gen|vqa2|gqa|cogent|coco|detector|rewriter|blip")
 FULL_SIZE = re.compile(r"(ramen_clevr|universal)\.py(?!:)|dataset=clevr")  # on a public release
 # A sweep and a server start processes, and have tests of their own.
 ELSEWHERE = ("sweep", "serve")

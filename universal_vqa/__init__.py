@@ -35,11 +35,11 @@ __all__ += list(_MODULES)
 def load(
     run: str | os.PathLike, extractor_from: str | os.PathLike = "", *, imports: Iterable[str] = ()
 ) -> "Predictor":
-    """A trained run, ready for `answer(picture, question)`.
+    """A trained run or a pretrained model, ready for `answer(picture, question)`.
 
     Args:
-        run: The run's folder.
-        extractor_from: Where the ResNet or the detector behind its features is, if it has moved.
+        run: The run's folder, or a name such as "Salesforce/blip-vqa-base", or its files' folder.
+        extractor_from: Where a run's ResNet, detector or pretrained model is, if it has moved.
         imports: Modules of your own that the run may import, as with `--import`.
     """
     from universal_vqa.inference.predictor import Predictor

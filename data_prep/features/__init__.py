@@ -20,6 +20,7 @@ KINDS = {
     "detector": "detector",
     "pyramid": "pyramid",
     "pooled_pyramid": "pyramid",
+    "blip": "blip",
 }
 WITHOUT_JAX = ("scene", "bottom_up")
 

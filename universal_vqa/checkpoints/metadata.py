@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from universal_vqa import __version__
+from universal_vqa.checkpoints.blip_spec import BlipSpec
 from universal_vqa.checkpoints.specs import DetectorSpec, ModelSpec, RewriterSpec
 from universal_vqa.data.feature_store import FeatureStore
 from universal_vqa.data.learned import Learned
@@ -37,14 +38,15 @@ class RunMetadata(msgspec.Struct, kw_only=True):
     # collection, with the checksum of its features.
     feature_checksums: dict[str, tuple[str, int]] = {}
     zero_shot: CaptionRecord | None = None
-    # One of these three.
+    # One of these four.
     model: ModelSpec | None = None
+    blip: BlipSpec | None = None
     detector: DetectorSpec | None = None
     rewriter: RewriterSpec | None = None
 
     @property
     def spec(self) -> Any:
-        return self.model or self.detector or self.rewriter
+        return self.model or self.blip or self.detector or self.rewriter
 
     def check_imported_features(self, collection: str, store: FeatureStore) -> None:
         image, checksum = self.feature_checksums.get(collection, ("", 0))

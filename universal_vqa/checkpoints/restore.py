@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
+
 from universal_vqa.checkpoints import files, migration
 from universal_vqa.checkpoints.metadata import RunMetadata
 from universal_vqa.checkpoints.specs import DetectorSpec, ModelSpec, RewriterSpec
@@ -29,6 +31,11 @@ class Checkpoint(NamedTuple):
     @property
     def spec(self) -> Any:
         return self.metadata.spec
+
+    @property
+    def unchanged(self) -> Weights:
+        """For a run that stores changes to a pretrained model, the weights that make none."""
+        return jax.tree.map(lambda array: 0 * array, self.weights)
 
     def learned(self, root: Path) -> Learned:
         """`root` is a data folder, from which a run without that record may have it worked out."""

@@ -4,19 +4,21 @@ have meaning."""
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax.typing import DTypeLike
+from jaxtyping import Array, Float, Int
 
 from universal_vqa.data.feature_store import Extractor, Regions
 from universal_vqa.data.vocabulary import Rows, Vocabulary
 from universal_vqa.errors import UserError, choose
 from universal_vqa.layers.precision import upcast
 from universal_vqa.layers.spatial import SPATIAL_CODES
+from universal_vqa.layers.state import Arrays
 from universal_vqa.models import model_class
 from universal_vqa.models.interface import Batch, Output, Sizes
 from universal_vqa.text.t5 import T5, T5Settings
@@ -24,9 +26,17 @@ from universal_vqa.vision.detector import DetectorSettings, FasterRcnn
 from universal_vqa.vision.resnet import ResNetSettings
 
 
+class Ranking(NamedTuple):
+    answers: Int[Array, "B K ..."]  # the best first, in the form that `spell` takes
+    scores: Float[Array, "B K"]
+    output: Output
+
+
 @dataclasses.dataclass(frozen=True)
 class ModelSpec:
-    """A model that answers questions."""
+    """A model that answers questions by scoring a list of answers. `BlipSpec` writes them."""
+
+    is_pretrained: ClassVar[bool] = False
 
     model: str
     settings: dict[str, Any]
@@ -74,6 +84,41 @@ class ModelSpec:
         if (found := jnp.shape(logits)) != (wanted := (len(batch.tokens), self.sizes.answers)):
             raise UserError(f"{self.model} must give logits of shape {wanted}, not {found}.")
         return Output(upcast(logits), internals)
+
+    def read_frozen(self, precision: str, origin: str = "") -> Arrays:
+        """The pretrained arrays that its run does not store. `origin` is where they have moved."""
+        return {}
+
+    def assemble(self, model: Any, frozen: Arrays, precision: str) -> Any:
+        """The whole network, from what the run stores and those."""
+        return model
+
+    def trim(self, rows: Rows, exact: bool = True) -> Rows:
+        """Without padding that only costs time. Unless `exact`, there are few widths to compile."""
+        return rows
+
+    def scores(self, logits: Float[Array, "B A"]) -> Float[Array, "B A"]:
+        return jax.nn.softmax(logits) if self.softmax else jax.nn.sigmoid(logits)
+
+    def rank(self, model: Any, batch: Batch, top: int) -> Ranking:
+        output = self.apply(model, batch)
+        _, best = jax.lax.top_k(output.logits, min(top, self.sizes.answers))
+        return Ranking(best, jnp.take_along_axis(self.scores(output.logits), best, 1), output)
+
+    def weigh(self, model: Any, batch: Batch, answers: Int[Array, "C ..."]) -> Float[Array, "B C"]:
+        """The logarithm of each answer's score, give or take a constant."""
+        logits = self.apply(model, batch).logits[:, answers]
+        return logits if self.softmax else jax.nn.log_sigmoid(logits)
+
+    def encode_answers(self, texts: Sequence[str]) -> Int[np.ndarray, "C ..."]:
+        ids = self.vocabulary.answer_ids
+        if unknown := [text for text in texts if text not in ids and text.lower() not in ids]:
+            known = ", ".join(self.vocabulary.answers[:8])
+            raise UserError(f"This run cannot answer {unknown[0]!r}. It knows such as: {known}.")
+        return np.array([ids[text if text in ids else text.lower()] for text in texts], np.int32)
+
+    def spell(self, answer: Int[np.ndarray, "..."]) -> str:
+        return self.vocabulary.answers[int(answer)]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -29,16 +29,17 @@ def open_training_parts(
     `extractor`: by default that of the first dataset's `features`."""
     parts, extractor = [], extractor or open_store(datasets[0], features).extractor
     for dataset in datasets:
-        store, usual = (
-            open_matching_store(dataset, extractor, features),
-            dataset.protocol.train_splits,
-        )
-        present = [split for split in usual if split in dataset.splits]
-        for split in dataset.named_splits(splits) or present or usual:
+        store = open_matching_store(dataset, extractor, features)
+        for split in training_splits(dataset, splits):
             parts.append(open_part(dataset, split, store, tokenizer, skip_missing))
             if split not in dataset.labelled:
                 raise UserError(f"{dataset.name}/{split} has no answers to train on.")
     return parts
+
+
+def training_splits(dataset: Dataset, chosen: Sequence[str]) -> Sequence[str]:
+    usual = dataset.protocol.train_splits
+    return dataset.named_splits(chosen) or [s for s in usual if s in dataset.splits] or usual
 
 
 def word_rule(datasets: Sequence[Dataset]) -> str:

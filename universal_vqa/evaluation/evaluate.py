@@ -11,7 +11,8 @@ from ml_collections import ConfigDict
 
 from data_prep.features.pixels import extract_missing
 from data_prep.features.request import Request
-from universal_vqa.checkpoints.restore import Checkpoint, restore
+from universal_vqa.checkpoints import published
+from universal_vqa.checkpoints.restore import Checkpoint
 from universal_vqa.config import from_json
 from universal_vqa.data.catalog import Dataset, find_dataset
 from universal_vqa.data.examples import Examples, open_matching_store, open_part
@@ -21,10 +22,11 @@ from universal_vqa.data.question_set import read_questions
 from universal_vqa.data.table import load_table
 from universal_vqa.errors import UserError
 from universal_vqa.evaluation import baselines
-from universal_vqa.evaluation.overlap import count_overlap
+from universal_vqa.evaluation.overlap import count_overlap, is_on_coco
 from universal_vqa.evaluation.prediction import BatchPredictor
 from universal_vqa.evaluation.results import (
     Result,
+    Scores,
     make_way,
     predictions_path,
     read_results,
@@ -33,6 +35,7 @@ from universal_vqa.evaluation.results import (
 from universal_vqa.evaluation.submission import write_predictions, write_submission
 from universal_vqa.files import local_path
 from universal_vqa.inference.extraction import is_from_pixels
+from universal_vqa.layers.state import Weights
 from universal_vqa.parallel import distributed
 from universal_vqa.parallel.mesh import Mesh
 from universal_vqa.scoring import choose_metric
@@ -64,13 +67,16 @@ def evaluate(
     """Does what `uvqa eval` does, and returns the results of the splits that have answers.
 
     The arguments are that command's flags. By default it takes the evaluation splits of the data
-    that the run in `workdir` was trained on. Features that they lack are extracted.
+    that the run in `workdir` was trained on. Features that they lack are extracted. `workdir` can
+    also name a pretrained model.
     """
     if batch_size < 0:
         raise UserError(f"--batch_size must be above zero, not {batch_size}.")
     distributed.initialize()
-    restored = restore(Path(workdir), which=checkpoint)
-    out, config = _output_folder(Path(workdir), out), from_json(restored.metadata.config)
+    if published.published_config(Path(workdir)) and not dataset:
+        raise UserError(f"Say what to score {workdir} on with --dataset NAME.")
+    restored = published.open_model(Path(workdir), checkpoint)
+    out, config = _output_folder(restored.workdir, out), from_json(restored.metadata.config)
     config.runtime.eval_batch_size = batch_size or config.runtime.eval_batch_size
     config.skip_missing |= skip_missing
     results, extractor = [], restored.spec.extractor
@@ -88,7 +94,10 @@ def evaluate(
         if extracts:
             request = Request(data, config.features, images, extractor_from, splits=splits)
             extract_missing(request, extractor, config.skip_missing)
-        results += [evaluate_split(out, restored, config, data, s, metric) for s in splits]
+        if config.task == published.TASK:
+            published.claim(out, restored.metadata.config)
+        origin = str(extractor_from or "")
+        results += [evaluate_split(out, restored, config, data, s, metric, origin) for s in splits]
     return [result for result in results if result]
 
 
@@ -118,6 +127,7 @@ def evaluate_split(
     dataset: Dataset,
     split: str,
     metric: str | None = None,
+    extractor_from: str = "",
 ) -> Result | None:
     """The entry for `results.json`, if the split has answers."""
     measure = choose_metric(dataset.protocol.metric, metric)
@@ -126,10 +136,16 @@ def evaluate_split(
     metadata.check_imported_features(dataset.collection, store)
     part = open_part(dataset, split, store, spec.vocabulary.tokenizer, config.skip_missing)
     examples = Examples([part], spec.vocabulary)
-    predictor = BatchPredictor(spec, checkpoint.model_def, examples, Mesh(), config.runtime)
-    spelling = RESPELLINGS[dataset.protocol.numbers]
-    names = [spelling.get(answer, answer) for answer in spec.vocabulary.answers]
-    predictions = [names[i] for i in predictor(checkpoint.weights).tolist()]
+    mesh, spelling = Mesh(), RESPELLINGS[dataset.protocol.numbers]
+    frozen = spec.read_frozen(config.runtime.precision, extractor_from)
+    predictor = BatchPredictor(
+        spec, checkpoint.model_def, examples, mesh, config.runtime, mesh.replicate(frozen)
+    )
+
+    def predict(weights: Weights) -> list[str]:
+        return [spelling.get(answer, answer) for answer in map(spec.spell, predictor(weights))]
+
+    predictions = predict(checkpoint.weights)
     questions = list(itertools.compress(read_questions(dataset, split), part.chosen.tolist()))
 
     result, mark = None, dataset.mark(split, [r.fingerprint for r in read_results(out)])
@@ -155,9 +171,13 @@ def evaluate_split(
             truncated=examples.truncated,
             guess=baselines.blind_guess(dataset, questions, measure),
         )
+        if spec.is_pretrained:
+            result.seen_in_pretraining = is_on_coco(part)
+        if spec.is_pretrained and checkpoint.step:
+            result.before = Scores(**measure(questions, predict(checkpoint.unchanged)).as_json())
         if metadata.zero_shot:
             examples.rows = examples.rows._replace(image=baselines.shuffled(examples.rows.image))
-            blind = [names[i] for i in predictor(checkpoint.weights).tolist()]
+            blind = predict(checkpoint.weights)
             result.zero_shot = baselines.zero_shot(
                 part, metadata, questions, predictions, blind, measure, overlap.pictures
             )
@@ -176,7 +196,7 @@ def evaluate_split(
 
 
 def _output_folder(workdir: Path, given: Path | None) -> Path:
-    if given or os.access(workdir, os.W_OK):
+    if given or os.access(workdir, os.W_OK) or not workdir.exists():
         return local_path(given or workdir, "--out")
     out = Path(f"{workdir.resolve().name}-eval")
     logger.info(f"{workdir} is read-only, so its results go to {out}. --out names another folder.")

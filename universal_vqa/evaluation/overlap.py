@@ -4,6 +4,7 @@ VQA-CP divides VQAv2 anew, GQA renames COCO's photographs, and users copy files 
 """
 
 import itertools
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ from universal_vqa.data.learned import Digests, picture_digests, question_digest
 from universal_vqa.data.near_duplicates import near_duplicates
 from universal_vqa.data.table import load_table
 from universal_vqa.text.tokenizer import WORDS
+
+COCO_COLLECTIONS = ("coco", "gqa", "tdiuc")
+COCO_NAME = re.compile(r"(COCO_\w+_|(^|/)000000)\d{6}")
 
 
 class Overlap(NamedTuple):
@@ -49,6 +53,12 @@ def count_overlap(part: Part, run: Checkpoint) -> Overlap:
     scored = table.images.codes[part.chosen]
     counts = int(asked[part.chosen].sum()), len(np.unique(own[scored[seen[scored]]]))
     return Overlap(*(count if count or complete else None for count in counts))
+
+
+def is_on_coco(part: Part) -> bool:
+    """Or on Visual Genome, half of which is COCO. A user's copies are known by their names."""
+    names = part.table.images.names
+    return part.dataset.collection in COCO_COLLECTIONS or any(map(COCO_NAME.search, names))
 
 
 def _twins(part: Part, run: Checkpoint, collection: str, learned: Digests) -> dict[str, str] | None:

@@ -9,7 +9,7 @@ from universal_vqa.data.examples import Examples
 from universal_vqa.data.feature_store import Regions
 from universal_vqa.data.loader import Loader, Questions
 from universal_vqa.layers.precision import activation_type, products_in
-from universal_vqa.layers.state import ModelDef, Weights
+from universal_vqa.layers.state import Arrays, ModelDef, Weights
 from universal_vqa.parallel.mesh import Mesh
 
 
@@ -21,18 +21,27 @@ class BatchPredictor:
         examples: Examples,
         mesh: Mesh,
         runtime: ConfigDict,
+        frozen: Arrays | None = None,
     ):
+        """`frozen` are what `spec.read_frozen` gives, on the mesh."""
+        examples.rows, self._frozen = spec.trim(examples.rows), frozen or {}
         self.loader = Loader(examples, mesh, runtime.features)
         dtype = activation_type(runtime.precision)
 
-        def predict(constants: tuple[Weights, Regions], questions: Questions) -> Int[Array, " B"]:
-            weights, resident = constants
+        def predict(
+            constants: tuple[Weights, Arrays, Regions], questions: Questions
+        ) -> Int[Array, "B ..."]:
+            weights, frozen, resident = constants
             batch = spec.batch(questions.rows, questions.regions(resident), dtype)
+            model = spec.assemble(model_def.build(weights.evaluated), frozen, runtime.precision)
             with products_in(dtype):
-                return spec.apply(model_def.build(weights.evaluated), batch).logits.argmax(1)
+                return spec.rank(model, batch, 1).answers[:, 0]
 
         self._pass = mesh.one_pass(predict, min(runtime.eval_batch_size, len(examples)))
 
-    def __call__(self, weights: Weights) -> Int[np.ndarray, " Q"]:
+    def __call__(self, weights: Weights) -> Int[np.ndarray, "Q ..."]:
+        """Each question's answer, in the form that `spec.spell` takes."""
         loader = self.loader
-        return self._pass((weights, loader.resident), loader.read, len(loader.examples))
+        return self._pass(
+            (weights, self._frozen, loader.resident), loader.read, len(loader.examples)
+        )

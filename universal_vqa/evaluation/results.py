@@ -65,6 +65,8 @@ class Result(Scores, kw_only=True):
     truncated: int = 0
     guess: Guess | None = None
     zero_shot: ZeroShotBaselines | None = None
+    seen_in_pretraining: bool = False  # the pictures are from what a pretrained model learned
+    before: Scores | None = None  # of the pretrained model, for a run that adapted it
 
     def repeats(self, earlier: "Result") -> bool:
         """Whether both are of the same questions, metric and weights."""

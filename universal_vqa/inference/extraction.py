@@ -1,6 +1,8 @@
 """A region network with its weights: what `uvqa extract` and `answer()` both run."""
 
+import dataclasses
 import hashlib
+import io
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,12 @@ import numpy as np
 from flax import nnx
 
 from universal_vqa import plugins
+from universal_vqa.checkpoints.blip_files import BlipFiles
 from universal_vqa.checkpoints.restore import Checkpoint, restore
 from universal_vqa.checkpoints.specs import DetectorSpec
 from universal_vqa.data.feature_store import Extractor
 from universal_vqa.errors import UserError
-from universal_vqa.layers.precision import activation_type, products_in
+from universal_vqa.layers.precision import activation_type, choose_precision, products_in
 from universal_vqa.layers.state import ModelDef, split
 from universal_vqa.parallel.mesh import Mesh
 from universal_vqa.vision.backbone import read_backbone
@@ -23,6 +26,7 @@ from universal_vqa.vision.interface import Found, RegionNetwork
 from universal_vqa.vision.pictures import Picture, open_picture
 from universal_vqa.vision.pyramid import PYRAMIDS, PyramidSettings
 from universal_vqa.vision.resnet import ResNet
+from universal_vqa.vision.vit import Vit
 
 DETECTOR_GEOMETRY = ("image_width", "image_height", "regions", "region_overlap")
 
@@ -40,11 +44,12 @@ class Extraction:
         model_def: ModelDef,
         arrays: Mapping[str, Any],
     ):
+        """`geometry` can name the `weights`. Otherwise their digest is that of the arrays."""
         self.model_def, self.arrays = model_def, jax.device_get(dict(arrays))
         self.network: RegionNetwork = model_def.abstract
         # A ResNet's features move by 5% in bfloat16, so they would depend on the device.
         precision = activation_type("auto") if self.network.allows_bfloat16 else "float32"
-        settings = {"weights": _digest(self.arrays), **geometry}
+        settings = {"weights": geometry.get("weights") or _digest(self.arrays), **geometry}
         self.extractor = Extractor(kind, self.network.width, settings, origin, precision)
 
     @classmethod
@@ -91,8 +96,9 @@ class Extraction:
             raise UserError(f"{origin} does not hold the weights that made the run's features.")
         return found
 
-    def fit(self, picture: Picture) -> Any:
-        return self.network.fit(open_picture(picture))
+    def fit(self, picture: Picture | bytes) -> Any:
+        source = io.BytesIO(picture) if isinstance(picture, bytes) else picture
+        return self.network.fit(open_picture(source))
 
     def on(self, devices: Sequence[jax.Device]) -> "Runner":
         return Runner(self.model_def, self.arrays, devices, self.extractor.precision)
@@ -106,12 +112,21 @@ def _detector(kind: str, origin: str, settings: Mapping[str, Any]) -> Extraction
     return Extraction.of_detector(Path(origin), restore(Path(origin), DetectorSpec))
 
 
+def _blip(kind: str, origin: str, settings: Mapping[str, Any]) -> Extraction:
+    files, precision = BlipFiles(origin), choose_precision("auto")
+    model_def, arrays = ModelDef(lambda _: Vit(files.vit)), files.tower_arrays(precision)
+    extraction = Extraction(kind, files.origin, files.extractor.settings, model_def, arrays)
+    extraction.extractor = dataclasses.replace(extraction.extractor, precision=precision)
+    return extraction
+
+
 # What makes each kind from its origin and settings. Any `RegionNetwork` can join as
 # `functools.partial(Extraction.of_network, make)`.
 PIXEL_KINDS: dict[str, Callable[[str, str, Mapping[str, Any]], Extraction]] = {
     "pyramid": _pyramid,
     "pooled_pyramid": _pyramid,
     "detector": _detector,
+    "blip": _blip,
 }
 
 

@@ -1,12 +1,14 @@
-"""Asking a trained run about pictures."""
+"""Asking a trained run or a pretrained model about pictures."""
 
 import collections
+import concurrent.futures
 import functools
 import hashlib
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, overload
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +16,8 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from universal_vqa.checkpoints.restore import restore
+from universal_vqa.checkpoints.published import open_model
+from universal_vqa.checkpoints.specs import Ranking
 from universal_vqa.data.catalog import Dataset, find_dataset
 from universal_vqa.data.examples import open_matching_store
 from universal_vqa.data.feature_store import Regions
@@ -24,14 +27,17 @@ from universal_vqa.data.vocabulary import Rows
 from universal_vqa.errors import UserError
 from universal_vqa.inference.extraction import Extraction, Runner, is_from_pixels
 from universal_vqa.layers.precision import activation_type
-from universal_vqa.layers.state import Arrays
-from universal_vqa.layers.weight_norm import Norm, assume_norms, measure_norms
+from universal_vqa.layers.weight_norm import assume_norms, measure_norms
 from universal_vqa.models.interface import Output
 from universal_vqa.text.tokenizer import WORDS
 from universal_vqa.vision.pictures import Picture
 
 QUESTIONS_AT_ONCE = 8  # or a single one: those two shapes are all that ever compiles
+USUAL_TOP = 5  # fewer are cut from this many, so that they compile nothing new
 REMEMBERED_PICTURES = 64
+DECODED_AHEAD = 4
+
+Image = Picture | bytes | Regions
 
 
 class Answer(NamedTuple):
@@ -40,90 +46,117 @@ class Answer(NamedTuple):
 
 
 class Predictor:
-    """A run's best checkpoint, with the extractor that made its features."""
+    """A run's best checkpoint or a pretrained model, with the extractor that makes its features."""
 
     def __init__(self, run: str | os.PathLike, extractor_from: str | os.PathLike = ""):
-        checkpoint = restore(Path(run))
+        checkpoint = open_model(Path(run).expanduser())
         self.metadata, self.spec = checkpoint.metadata, checkpoint.spec
-        self.model_def = model_def = checkpoint.model_def
-        self._origin, self._device = str(extractor_from), jax.local_devices()[0]
+        self.model_def = checkpoint.model_def
+        self._origin = str(extractor_from) if checkpoint.step else ""  # a published one is its own
+        self._device, self._remembered = jax.local_devices()[0], dict[bytes, Regions]()
+        self._precision = precision = self.metadata.config["runtime"]["precision"]
         self.arrays = jax.device_put(checkpoint.weights.evaluated, self._device)
-        self._remembered = collections.OrderedDict[bytes, Regions]()
-        dtype = activation_type(self.metadata.config["runtime"]["precision"])
-        to_scores = jax.nn.softmax if self.spec.softmax else jax.nn.sigmoid
+        frozen = self.spec.read_frozen(precision, self._origin)
+        spec, model_def, dtype = self.spec, self.model_def, activation_type(precision)
 
         def respond(
-            arrays: Arrays, norms: list[Norm], rows: Rows, one: Regions
-        ) -> tuple[Output, Float[Array, "B A"]]:
-            regions = jax.tree.map(lambda x: jnp.repeat(x, len(rows.tokens), 0), one)
+            constants: Any, rows: Rows, each: list[Regions], top: int, choices: Array | None
+        ) -> Ranking:
+            arrays, frozen, norms = constants
             assume_norms(model := model_def.build(arrays), norms)
-            output = self.spec.apply(model, self.spec.batch(rows, regions, dtype))
-            return output, to_scores(output.logits)
+            model = spec.assemble(model, frozen, precision)
+            batch = spec.batch(rows, jax.tree.map(lambda *x: jnp.concatenate(x), *each), dtype)
+            if choices is None:
+                return spec.rank(model, batch, top)
+            logits = spec.weigh(model, batch, choices)
+            scores, order = jax.lax.top_k(jax.nn.softmax(logits), len(choices))
+            return Ranking(order, scores, Output(logits))
 
         norms = jax.jit(lambda arrays: measure_norms(model_def.build(arrays)))(self.arrays)
-        self._respond = functools.partial(jax.jit(respond), self.arrays, norms)
+        self._constants = self.arrays, frozen, norms
+        self._respond = jax.jit(respond, static_argnames="top")
 
     @property
     def module(self) -> nnx.Module:
         """The trained network as a Flax module of its own, in evaluation mode."""
-        return self.model_def.build(self.arrays)
+        model = self.model_def.build(self.arrays)
+        return self.spec.assemble(model, self._constants[1], self._precision)
+
+    @property
+    def identity(self) -> str:
+        """The digest of all that decides its answers."""
+        digest = hashlib.sha256(repr(self.spec.extractor).encode())
+        for _, array in sorted(self.arrays.items()):
+            digest.update(np.asarray(array).tobytes())
+        return digest.hexdigest()
 
     @property
     def sees_pixels(self) -> bool:
         return is_from_pixels(self.spec.extractor.kind)
 
-    @overload
-    def answer(self, image: Picture | Regions, question: str, top: int = 5) -> list[Answer]: ...  # type: ignore[overload-overlap]
-    @overload
     def answer(
-        self, image: Picture | Regions, question: Sequence[str], top: int = 5
-    ) -> list[list[Answer]]: ...
-    def answer(
-        self, image: Picture | Regions, question: str | Sequence[str], top: int = 5
-    ) -> list[Answer] | list[list[Answer]]:
-        """The `top` answers, best first; for several questions, such a list for each.
+        self,
+        image: Image | Iterable[Image],
+        question: str | Sequence[str],
+        top: int = USUAL_TOP,
+        choices: Sequence[str] = (),
+    ) -> list[Any]:
+        """The `top` answers, best first. For several questions there is such a list for each, and
+        for several images, all that for each.
 
-        `image` is a path, an open file, a PIL image, an RGB array, or what `stored_regions` gave.
+        Args:
+            image: A path, bytes, an open file, a PIL image, an RGB array, what `stored_regions`
+                gave, or a list of those.
+            question: One, or a list.
+            top: How many answers to give at most.
+            choices: The only answers allowed. Their scores then sum to 1.
+        """
+        is_one = not isinstance(image, Iterable) or isinstance(image, str | bytes | Regions)
+        is_one = is_one or hasattr(image, "read") or hasattr(image, "__array__")
+        images: list[Any] = [image] if is_one else list(image)  # type: ignore[arg-type]
+        questions = [question] if isinstance(question, str) else list(question)
+        self.check(questions)
+        replies, found = self.answer_each(((i, questions) for i in images), top, choices), []
+        for _ in images:
+            ranked = list(itertools.islice(replies, len(questions)))
+            if ranked and isinstance(ranked[0], UserError):
+                raise ranked[0]
+            found.append(ranked[0] if isinstance(question, str) else ranked)
+        return found[0] if is_one else found  # type: ignore[return-value]
+
+    def answer_each(
+        self,
+        asked: Iterable[tuple[Image, Sequence[str]]],
+        top: int = USUAL_TOP,
+        choices: Sequence[str] = (),
+    ) -> Iterator[list[Answer] | UserError]:
+        """For each question about each image in turn, its answers, or why the image is unreadable.
+
+        Questions about different images share a batch, and memory does not grow with their number.
         """
         if top < 1:
             raise UserError(f"Ask for at least one answer, not {top}.")
-        questions = [question] if isinstance(question, str) else list(question)
-        if not questions:
-            return []
-        (logits, _), scores = self.outputs(image, questions)
-        names, best = self.spec.vocabulary.answers, np.argsort(-logits, stable=True)[:, :top]
-        ranked = [
-            [Answer(names[i], float(row[i])) for i in order]
-            for row, order in zip(scores, best, strict=True)
-        ]
-        return ranked[0] if isinstance(question, str) else ranked
+        choices = list(dict.fromkeys(choices)) if not isinstance(choices, str) else [choices]
+        return self._replies(
+            asked, top, choices, self._encode_choices(choices) if choices else None
+        )
 
     def outputs(
-        self, image: Picture | Regions, questions: Sequence[str]
+        self, image: Image, questions: Sequence[str]
     ) -> tuple[Output, Float[np.ndarray, "Q A"]]:
-        """Each question's logits and internals, such as attention, and every answer's score."""
-        rows, count = self.encode(questions), len(questions)
+        """Each question's logits and internals, such as attention, and every answer's score. BLIP
+        has no list of answers, so those are of its five best."""
         regions = image if isinstance(image, Regions) else self.regions(image)
-        size = 1 if count == 1 else QUESTIONS_AT_ONCE
-        pieces = [
-            self._respond(rows.take((start + np.arange(size)) % count), regions)
-            for start in range(0, count, size)
-        ]
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *pieces)
+        rows, count = self.spec.trim(self.encode(questions), exact=False), len(questions)
+        starts = range(0, count, QUESTIONS_AT_ONCE)
+        batches = (rows.take(np.arange(count)[s : s + QUESTIONS_AT_ONCE]) for s in starts)
+        pieces = [self._rank(b, [regions] * len(b.tokens), USUAL_TOP, None).output for b in batches]
+        output = jax.tree.map(lambda *parts: np.concatenate(parts), *pieces)
+        return output, np.asarray(self.spec.scores(output.logits))
 
-    def regions(self, picture: Picture) -> Regions:
+    def regions(self, picture: Picture | bytes) -> Regions:
         """What `uvqa extract` would store. Recent pictures are known again by their content."""
-        extraction, run = self._extraction
-        fitted, digest = extraction.fit(picture), hashlib.sha256()
-        for array in jax.tree.leaves(fitted):
-            digest.update(array.data)
-        if not (regions := self._remembered.pop(digest.digest(), None)):
-            features, boxes = jax.device_get(run([fitted]))
-            regions = Regions(features, boxes, np.ones(boxes.shape[:2], bool))
-        self._remembered[digest.digest()] = regions
-        if len(self._remembered) > REMEMBERED_PICTURES:
-            self._remembered.popitem(last=False)
-        return regions
+        return self._extract(self._extraction[0].fit(picture))
 
     def stored_regions(
         self, image_id: str | int, dataset: str | None = None, data_dir: Path | None = None
@@ -152,7 +185,7 @@ class Predictor:
             notes.append(f"only the first {vocabulary.max_tokens} tokens are read")
         return notes
 
-    def encode(self, questions: Sequence[str]) -> Rows:
+    def check(self, questions: Iterable[str]) -> None:
         vocabulary = self.spec.vocabulary
         for text in questions:
             if not isinstance(text, str):
@@ -161,7 +194,84 @@ class Predictor:
                 raise UserError(
                     f"A question needs a word, and {MAX_CHARACTERS:,} characters at most."
                 )
-        return vocabulary.encode_texts(questions)
+
+    def encode(self, questions: Sequence[str]) -> Rows:
+        self.check(questions)
+        return self.spec.vocabulary.encode_texts(questions)
+
+    def _encode_choices(self, choices: Sequence[str]) -> np.ndarray:
+        for choice in choices:
+            if not isinstance(choice, str) or not choice.strip():
+                raise UserError(f"A choice must be text with a word in it, not {choice!r}.")
+        encoded = self.spec.encode_answers(choices)
+        if len(np.unique(encoded, axis=0)) < len(choices):
+            raise UserError(f"The model cannot tell all of these apart: {', '.join(choices)}.")
+        return encoded
+
+    def _replies(
+        self,
+        asked: Iterable[tuple[Image, Sequence[str]]],
+        top: int,
+        choices: Sequence[str],
+        encoded: np.ndarray | None,
+    ) -> Iterator[list[Answer] | UserError]:
+        spell = choices.__getitem__ if choices else self.spec.spell
+        beams = 1 if top == 1 or choices else max(top, USUAL_TOP)
+        pairs = ((seen, text) for seen, texts in self._seen(asked) for text in texts)
+        while batch := list(itertools.islice(pairs, QUESTIONS_AT_ONCE)):
+            if able := [(seen, text) for seen, text in batch if isinstance(seen, Regions)]:
+                rows = self.spec.trim(self.encode([text for _, text in able]), exact=False)
+                answers, scores, _ = self._rank(rows, [seen for seen, _ in able], beams, encoded)
+                ranked = zip(answers[:, :top], scores.tolist(), strict=True)
+            for seen, _ in batch:
+                if isinstance(seen, UserError):
+                    yield seen
+                else:
+                    yield [Answer(spell(a), score) for a, score in zip(*next(ranked), strict=False)]
+
+    def _rank(
+        self, rows: Rows, each: Sequence[Regions], top: int, choices: np.ndarray | None
+    ) -> Ranking:
+        """Of one batch, with an image's regions for each row."""
+        count = len(each)
+        filled = np.arange(1 if count == 1 else QUESTIONS_AT_ONCE) % count
+        found = self._respond(
+            self._constants, rows.take(filled), [each[i] for i in filled.tolist()], top, choices
+        )
+        return jax.tree.map(lambda x: np.asarray(x)[:count], found)
+
+    def _seen(
+        self, asked: Iterable[tuple[Image, Sequence[str]]]
+    ) -> Iterator[tuple[Regions | UserError, Sequence[str]]]:
+        """Threads decode the next few pictures meanwhile."""
+        waiting, rest = collections.deque[tuple[Any, Sequence[str]]](), iter(asked)
+        with concurrent.futures.ThreadPoolExecutor(DECODED_AHEAD) as pool:
+            while True:
+                for image, texts in itertools.islice(rest, DECODED_AHEAD - len(waiting)):
+                    if isinstance(image, Regions):
+                        waiting.append((image, texts))
+                    else:
+                        waiting.append((pool.submit(self._extraction[0].fit, image), texts))
+                if not waiting:
+                    return
+                seen, texts = waiting.popleft()
+                try:
+                    seen = seen if isinstance(seen, Regions) else self._extract(seen.result())
+                except UserError as error:
+                    seen = error
+                yield seen, texts
+
+    def _extract(self, fitted: Any) -> Regions:
+        digest = hashlib.sha256()
+        for array in jax.tree.leaves(fitted):
+            digest.update(array.data)
+        if not (regions := self._remembered.pop(digest.digest(), None)):
+            features, boxes = jax.device_get(self._extraction[1]([fitted]))
+            regions = Regions(features, boxes, np.ones(boxes.shape[:2], bool))
+        self._remembered[digest.digest()] = regions
+        if len(self._remembered) > REMEMBERED_PICTURES:
+            del self._remembered[next(iter(self._remembered))]
+        return regions
 
     @functools.cached_property
     def _extraction(self) -> tuple[Extraction, Runner]:

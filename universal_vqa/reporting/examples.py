@@ -91,7 +91,7 @@ def _fill(
     count: int,
     illustrate: Illustrate | None,
 ) -> None:
-    spec, name = stored_metadata(run.folder).model, entry.features
+    spec, name = stored_metadata(run.folder).spec, entry.features
     store = (
         open_matching_store(dataset, spec.extractor, name) if spec else open_store(dataset, name)
     )
@@ -162,7 +162,8 @@ def _find_dataset(run: Run, entry: Entry, data_dir: Path | None) -> Dataset:
 
 
 def _restore(run: Run, entry: Entry) -> Predictor:
-    if [int(path.name) for path in saved_steps(run.folder, "best")[:1]] != [entry.step]:
+    best = [int(path.name) for path in saved_steps(run.folder, "best")[:1]]
+    if entry.step and best != [entry.step]:  # a published model has made no step
         raise UserError(f"These answers are of step {entry.step:,}, which is not checkpoints/best.")
     return Predictor(run.folder)
 

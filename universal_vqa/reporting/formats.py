@@ -27,6 +27,7 @@ LATEX_SPECIAL = str.maketrans(
         "‡": r"\ddag{}",
         "§": r"\S{}",
         "¶": r"\P{}",
+        "‖": r"$\|$",
     }
 )
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -92,10 +93,13 @@ def as_csv(tables: Iterable[Table]) -> str:
     return csv_lines(lines)
 
 
-def csv_lines(lines: Iterable[Sequence]) -> str:
-    def inert(text: str) -> str:
-        return "'" * text.startswith(FORMULA_STARTS) + text
+def inert(text: str) -> str:
+    """What a spreadsheet will not run as a formula."""
+    is_formula = text.lstrip().startswith(FORMULA_STARTS) and not re.fullmatch(r"-[\d.]+", text)
+    return f"'{text}" if is_formula else text
 
+
+def csv_lines(lines: Iterable[Sequence]) -> str:
     file = io.StringIO()
     csv.writer(file, lineterminator="\n").writerows(
         [inert(one_line(value)) if isinstance(value, str) else value for value in line]

@@ -58,7 +58,10 @@ def _can_be_averaged(variants: Sequence[Variant], scored: Sequence[Evaluation]) 
         len({(each.dataset, each.split) for each in scored}) == len(scored) > 1
         and len({(each.features, each.metric, each.generated) for each in scored}) == 1
         # A zero-shot run is also scored on its own synthetic questions, which would flatter it.
-        and not any(entry.zero_shot or entry.trained_on_split for entry in entries)
+        and not any(
+            entry.zero_shot or entry.trained_on_split or entry.seen_in_pretraining
+            for entry in entries
+        )
         and all(mean_over(variant, scored) for variant in rows)
     )
 

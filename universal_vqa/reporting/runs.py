@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from universal_vqa.checkpoints import run_folder
+from universal_vqa.checkpoints import published, run_folder
 from universal_vqa.checkpoints.files import latest_metadata
 from universal_vqa.checkpoints.metadata import RunMetadata
 from universal_vqa.config import flatten
@@ -27,6 +27,7 @@ MODEL_NAMES = {  # in the papers' order
     "rn": "RN",
     "ramen": "RAMEN",
     "encoder": "Encoder",
+    "blip": "BLIP",
 }
 RAW_INPUTS = ("pixels", "text")  # what the detector and the rewriter take
 MARKS = {
@@ -34,6 +35,7 @@ MARKS = {
     "‡": "questions without features were left out",
     "§": "trained on questions or captions about some of these pictures",
     "¶": "unknown whether it was trained on these pictures",
+    "‖": "seen in its training: the pretrained model learned from this collection of pictures",
 }
 
 
@@ -79,7 +81,8 @@ class Entry(Result):
         unknown = seen is None and self.features not in RAW_INPUTS
         holds = (self.trained_on_split, self.skipped, seen, unknown)
         holds = (*holds[:2], False, False) if self.trained_on_split else holds  # which says more
-        return "".join(mark for mark, held in zip(MARKS, holds, strict=True) if held)
+        flags = zip(MARKS, (*holds, self.seen_in_pretraining), strict=True)
+        return "".join(mark for mark, held in flags if held)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -97,6 +100,8 @@ class Run:
     @property
     def model(self) -> str:
         """For a network that answers nothing, its task."""
+        if self.config["task"] == published.TASK:
+            return Path(self.config["base"]).name
         name = self.config.get("model") or self.config["task"].capitalize()
         return MODEL_NAMES.get(name, name)
 
@@ -129,7 +134,7 @@ def read_run(folder: Path) -> Run:
     else:  # it is unfinished, or its split has no answers
         metadata = stored_metadata(folder)
         splits = metadata.train_splits
-        features = metadata.config["features"] if metadata.model else ""
+        features = read_config(folder).get("features", "")
     newest = {entry.evaluation: entry.fingerprint for entry in entries}
     for entry in entries:
         entry.superseded = (
@@ -150,14 +155,18 @@ def stored_metadata(folder: Path) -> RunMetadata:
 
 def read_config(folder: Path) -> dict[str, Any]:
     """By dotted key. Empty for a folder that is not a run."""
-    return flatten(run_folder.read_config(folder))
+    return flatten(run_folder.read_config(folder) or published.published_config(folder))
 
 
 def _run_folders(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    if not visited and published.published_config(folder):  # its scores, if it has any
+        scores = published.scores_folder(folder)
+        yield scores if published.names_same_model(scores, folder) else folder
+        return
     if not folder.is_dir() or folder.resolve() in visited:
         return
     visited.add(folder.resolve())
-    if read_config(folder):
+    if run_folder.read_config(folder):
         yield folder
         return
     for child in sorted(folder.glob("[!.]*/")):

@@ -18,6 +18,8 @@ def format_result(result: Mapping[str, Any]) -> str:
         heading += ", TRAINED ON THIS SPLIT"
 
     columns = {result.get("model", "score"): _rows(result)}
+    if before := result.get("before"):
+        columns["before adapting"] = _rows(before)
     if guess := result.get("guess"):
         columns[f"guess by {guess['by'].replace('_', ' ')}"] = _rows(guess)
     width = max(map(len, _rows(result)))
@@ -25,7 +27,9 @@ def format_result(result: Mapping[str, Any]) -> str:
     for name in _rows(result):
         cells = (f"  {rows[name]:{max(8, len(title))}.2f}" for title, rows in columns.items())
         lines.append(f"{name:<{width}}" + "".join(cells))
-    if "overlap" in result:  # a run's score, and not a file's
+    if result.get("seen_in_pretraining"):
+        lines.append("SEEN IN ITS TRAINING: the pretrained model learned from COCO's pictures")
+    elif "overlap" in result:  # a run's score, and not a file's
         lines.append(_overlap(result["overlap"], result["seen_images"]))
     if zero_shot := result.get("zero_shot"):
         lines += _baselines(result["score"], zero_shot)

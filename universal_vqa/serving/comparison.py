@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from universal_vqa.checkpoints.published import published_config
 from universal_vqa.errors import UserError
 from universal_vqa.inference.evidence import explain
 from universal_vqa.inference.extraction import PIXEL_KINDS, is_from_pixels
@@ -43,8 +44,9 @@ class Comparison:
         for variant in name_variants(_able_runs(paths))[0]:
             for run in variant.runs:
                 origin = f"{' + '.join(run.trained_on)}, {name_features(run.features)}"
+                origin = f"{origin}, seed {run.seed}" if run.trained_on else "its makers' data"
                 model = Predictor(run.folder, extractor_from)
-                self.members.append(Member(variant.label, f"{origin}, seed {run.seed}", model))
+                self.members.append(Member(variant.label, origin, model))
         # Compiles everything, and finds a missing backbone before anybody opens the page.
         self.ask(Image.new("RGB", (64, 64)), "What is this?")
 
@@ -81,7 +83,7 @@ def _able_runs(paths: Sequence[Path]) -> list[Run]:
 def _problem(run: Run) -> str:
     if not run.answers_questions:
         return "answers no questions"
-    if not any(run.folder.glob("checkpoints/*/*")):
+    if not any(run.folder.glob("checkpoints/*/*")) and not published_config(run.folder):
         return "has no checkpoint"
     if not is_from_pixels(run.features):
         return f"takes {name_features(run.features)}, which cannot be computed from a picture"

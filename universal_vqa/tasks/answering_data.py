@@ -18,6 +18,7 @@ from universal_vqa.data.catalog import Dataset, open_dataset
 from universal_vqa.data.examples import Part
 from universal_vqa.data.learned import Learned
 from universal_vqa.data.vocabulary import Vocabulary
+from universal_vqa.errors import UserError
 from universal_vqa.tasks import transfer
 from universal_vqa.tasks.task import Setup
 from universal_vqa.text.tokenizer import Tokenizer, load_pieces, tokenizer_for
@@ -45,6 +46,8 @@ def open_source(setup: Setup) -> Source:
     datasets = [open_dataset(setup.root, name) for name in config.dataset.split("+")]
     if config.init_from and not setup.resumed:
         parent = restore(Path(config.init_from))
+        if parent.metadata.blip:
+            raise UserError(f"Continue {config.init_from} with --config=configs/pretrained.py.")
         transfer.inherit_config(config, parent.metadata, setup.explicit)
     if earlier := setup.resumed or parent:
         vocabulary, extractor = earlier.spec.vocabulary, earlier.spec.extractor
@@ -85,12 +88,19 @@ def describe(
     )
     if parent:
         spec = transfer.extend(parent.spec, spec, config.new_head)
-    spec = setup.resumed.spec if setup.resumed else spec
+    metadata = record(setup, parent, parts, held_out)
+    metadata.model = setup.resumed.spec if setup.resumed else spec
+    return metadata
 
-    known = setup.resumed.seen if setup.resumed else ()
+
+def record(
+    setup: Setup, parent: Checkpoint | None, parts: Sequence[Part], held_out: Sequence[Part]
+) -> RunMetadata:
+    """What the run and its parents learn from."""
+    first, known = parts[0], setup.resumed.seen if setup.resumed else ()
     marks = {f"{p.dataset.title}/{p.split}": p.dataset.mark(p.split, known) for p in parts}
     chosen = hashlib.sha256(b"".join(part.chosen.tobytes() for part in parts)).hexdigest()[:16]
-    metadata = RunMetadata(model=spec, fingerprints=marks | {"the choice of questions": chosen})
+    metadata = RunMetadata(fingerprints=marks | {"the choice of questions": chosen})
     if setup.resumed:
         setup.resumed.check_imported_features(first.dataset.collection, first.store)
         metadata.train_splits, metadata.seen = setup.resumed.train_splits, setup.resumed.seen
@@ -102,7 +112,7 @@ def describe(
     metadata.learned = _inherited(setup, parent, marks.values())
     for part in (*parts, *held_out):  # the second chose its best checkpoint
         metadata.learned.add(part.dataset, part.split, part.chosen)
-    if extractor.is_imported:  # computed features name their weights
+    if first.store.extractor.is_imported:  # computed features name their weights
         image = first.table.images.names[first.table.images.codes[first.chosen.argmax()]]
         metadata.feature_checksums = {
             first.dataset.collection: (image, first.store.checksum(image))
@@ -121,7 +131,15 @@ def _inherited(setup: Setup, parent: Checkpoint | None, own: Collection[str]) ->
 
 def _resolve(config: ConfigDict, parts: Sequence[Part]) -> None:
     """Writes down what the datasets decide."""
-    datasets, extractor = training_set.datasets_of(parts), parts[0].store.extractor
+    resolve_splits(config, parts)
+    config.spatial_code = config.spatial_code or training_set.usual_spatial_code(
+        training_set.datasets_of(parts), parts[0].store.extractor
+    )
+    config.max_tokens = config.max_tokens or training_set.token_limit(parts)
+
+
+def resolve_splits(config: ConfigDict, parts: Sequence[Part]) -> None:
+    datasets = training_set.datasets_of(parts)
 
     def entry(dataset: Dataset, split: str) -> str:
         return f"{dataset.name}/{split}" if len(datasets) > 1 else split
@@ -132,7 +150,3 @@ def _resolve(config: ConfigDict, parts: Sequence[Part]) -> None:
     config.eval_splits = config.eval_splits or tuple(usual)
     config.train_splits = tuple(entry(part.dataset, part.split) for part in parts)
     config.features = parts[0].store.folder.name
-    config.spatial_code = config.spatial_code or training_set.usual_spatial_code(
-        datasets, extractor
-    )
-    config.max_tokens = config.max_tokens or training_set.token_limit(parts)

@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tokenizers import Regex, pre_tokenizers
+import tokenizers
+from tokenizers import Regex, models, normalizers, pre_tokenizers
 
 from universal_vqa.errors import UserError
 
@@ -70,10 +71,14 @@ def tokenizer_for(pieces: Sequence[str], word_rule: str = WORDS.name) -> Tokeniz
     """Uncased WordPiece over `pieces`, or whole words if there are none."""
     if not pieces:
         return WORD_RULES[word_rule]
-    from transformers import BertTokenizer
+    # What transformers' BertTokenizer consists of, without its seconds of importing.
+    bert = tokenizers.Tokenizer(models.WordPiece({piece: i for i, piece in enumerate(pieces)}))
+    bert.normalizer = normalizers.BertNormalizer(lowercase=True)
+    bert.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
 
-    ids = {piece: i for i, piece in enumerate(pieces)}
-    bert = BertTokenizer(ids, do_lower_case=True, split_special_tokens=True)
-    cut = functools.lru_cache(maxsize=1 << 17)(bert.tokenize)  # no piece spans a space
+    @functools.lru_cache(maxsize=1 << 17)  # no piece spans a space
+    def cut(word: str) -> list[str]:
+        return bert.encode(word.encode(errors="replace").decode()).tokens
+
     digest = hashlib.sha256("\n".join(pieces).encode()).hexdigest()[:16]
     return Tokenizer(f"uncased-{digest}", lambda text: [p for w in text.split() for p in cut(w)])

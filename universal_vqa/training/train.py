@@ -28,6 +28,7 @@ from universal_vqa.files import local_path, sole_writer, write_json
 from universal_vqa.layers.precision import choose_precision
 from universal_vqa.parallel import distributed
 from universal_vqa.parallel.mesh import Mesh
+from universal_vqa.tasks.adaptation import Adaptation
 from universal_vqa.tasks.answering import answering, fine_tuning
 from universal_vqa.tasks.detection import Detection
 from universal_vqa.tasks.rewriting import Rewriting
@@ -43,6 +44,7 @@ TASKS: dict[str, Callable[[Setup], Task]] = {
     "answering": answering,
     "fine_tuning": fine_tuning,
     "zero_shot": zero_shot,
+    "adaptation": Adaptation,
     "detection": Detection,
     "rewriting": Rewriting,
 }
