@@ -1,5 +1,5 @@
+import contextlib
 import json
-import logging
 import shutil
 
 import jax
@@ -45,22 +45,18 @@ def folder(tiny, tmp_path_factory):
     prepare(folder, "shop", lambda i: "val" if i < 9 else "train")
     base = shutil.copytree(tiny, folder / "base")
     uvqa("extract", "shop", "--features=blip", "--from", base, "--data_dir", folder / "data")
-    config = load_config("configs/pretrained.py:dataset=shop")
-    config.epochs, config.batch_size, config.optimizer.rate = 3, 2, 0.01
-    universal_vqa.train(config, folder / "run", folder / "data")
+    with (folder / "printed").open("w") as file, contextlib.redirect_stdout(file):
+        uvqa(*command(folder, "run", "--config.batch_size=2", "--config.optimizer.rate=0.01"))
     return folder
 
 
-def test_it_learns_new_answers_stores_only_its_adapters_and_reports_both_scores(folder, capsys):
-    uvqa(*command(folder, "run"))
-    last = capsys.readouterr().out.splitlines()[-1]
+def test_it_learns_new_answers_stores_only_its_adapters_and_reports_both_scores(folder):
+    last = (folder / "printed").read_text().splitlines()[-1]
     assert last == "On shop/val: 0.00 before adapting, 100.00 after."
     assert all(name.endswith((".down", ".up")) for name in saved_arrays(folder / "run"))
-    ranked = universal_vqa.load(folder / "run").answer([picture(x, 99) for x in LABELS], QUESTION)
-    assert [answers[0].answer for answers in ranked] == list(LABELS)
 
 
-def test_a_moved_model_is_found_and_a_changed_one_is_refused(folder, copy):
+def test_a_run_answers_with_its_moved_model_and_a_changed_one_is_refused(folder, copy):
     ask = "ask", folder / "run", folder / "COCO_val2014_000000000000.png", QUESTION
     weights = bytearray((copy / "model.safetensors").read_bytes())
     weights[-2] ^= 1
@@ -69,9 +65,11 @@ def test_a_moved_model_is_found_and_a_changed_one_is_refused(folder, copy):
     moved = (folder / "base").rename(folder / "moved")
     try:
         assert "--from PATH" in refusal(*ask)
-        universal_vqa.load(folder / "run", moved).regions(ask[2])
+        model = universal_vqa.load(folder / "run", moved)
+        ranked = model.answer([picture(label, 99) for label in LABELS], QUESTION)
     finally:
         moved.rename(folder / "base")
+    assert [answers[0].answer for answers in ranked] == list(LABELS)
 
 
 def test_the_pretrained_model_is_scored_reported_and_served_like_a_run(folder, monkeypatch, capsys):
@@ -93,12 +91,11 @@ def test_the_pretrained_model_is_scored_reported_and_served_like_a_run(folder, m
     assert (reply.member.label, len(reply.answers)) == ("base", 3)
 
 
-def test_pictures_are_held_out_if_no_split_has_new_ones(folder, caplog):
+def test_pictures_are_held_out_if_no_split_has_new_ones(folder):
     prepare(folder, "whole", lambda _: "train")
     config = load_config("configs/pretrained.py:dataset=whole")
-    with caplog.at_level(logging.INFO):
-        task = create_task(config, folder / "data")
-    assert task.config.holdout == 0.1 and len(task.held_out) + len(task.examples) == 48
+    task = create_task(config, folder / "data")
+    assert 0 < len(task.held_out) == 48 - len(task.examples) < 20
     assert json.loads((folder / "run/config.json").read_text())["holdout"] == 0
 
 

@@ -33,7 +33,7 @@ from universal_vqa.text.tokenizer import WORDS
 
 logger = logging.getLogger(__name__)
 
-HOLDOUT = 0.1
+HOLDOUTS = (0.1, 0.2, 0.4)  # of a few pictures, a tenth may be none
 
 
 class Lessons(NamedTuple):
@@ -151,9 +151,13 @@ class Adaptation(Task):
             for dataset, split in self._scored()
             if split in dataset.labelled
         )
-        if not (setup.resumed or has_new_pictures or "holdout" in setup.explicit):
-            config.holdout = HOLDOUT
-        return answering_data.hold_out(setup, parts)
+        is_settled = setup.resumed or has_new_pictures or "holdout" in setup.explicit
+        for share in [config.holdout] if is_settled else HOLDOUTS:
+            config.holdout = share
+            kept, held_out = answering_data.hold_out(setup, parts)
+            if held_out:
+                break
+        return kept, held_out
 
 
 def _open_parent(setup: Setup) -> Checkpoint | None:
