@@ -52,6 +52,8 @@ RENAMINGS = {
 }
 UNUSED = ("position_ids", "key_bias")
 
+_fetched: dict[tuple[str, str], Path] = {}
+
 
 class BlipFiles(HubModel):
     """Arrays are read one at a time, so that the file is never whole in memory."""
@@ -75,7 +77,7 @@ class BlipFiles(HubModel):
     @functools.cached_property
     def digest(self) -> str:
         """Of all its weights."""
-        return _digest(tuple((file, file.stat().st_mtime_ns) for file in self._files))
+        return _digest(tuple((file, file.stat().st_mtime_ns) for file in self._weight_files()))
 
     @property
     def extractor(self) -> Extractor:
@@ -94,9 +96,11 @@ class BlipFiles(HubModel):
         """By their paths in `Blip`, with kernels of that type."""
         return self._read("text_", lambda: Blip(self.settings), dtype, ("",))
 
-    @functools.cached_property
-    def _files(self) -> list[Path]:
-        return self._weight_files()
+    def _fetch(self, file: str) -> Path:
+        """A command opens a model three times, and asks Hugging Face only the first."""
+        known = _fetched.get((self.origin, file))
+        _fetched[self.origin, file] = known if known and known.exists() else super()._fetch(file)
+        return _fetched[self.origin, file]
 
     def _pieces(self) -> list[str]:
         file = self._fetch("tokenizer.json")
@@ -120,7 +124,7 @@ class BlipFiles(HubModel):
         return arrays
 
     def _stored(self, prefix: str) -> Iterator[tuple[str, np.ndarray]]:
-        for file in self._files:
+        for file in self._weight_files():
             try:
                 with safetensors.safe_open(file, "numpy") as opened:
                     keys = [key for key in opened.keys() if key.startswith(prefix)]  # noqa: SIM118

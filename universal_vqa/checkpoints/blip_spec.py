@@ -23,7 +23,7 @@ from universal_vqa.models.interface import Batch, Output, Sizes
 from universal_vqa.text.beam_search import search
 from universal_vqa.text.tokenizer import UNKNOWN
 
-QUESTION_WIDTHS = (14, 30, 62)  # in tokens, without the two that mark the ends
+QUESTION_WIDTHS = (18, 38, 62)  # in tokens, without the two that mark the ends
 MAX_ANSWER_TOKENS = 20
 MOST_ANSWERS = 20
 SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")

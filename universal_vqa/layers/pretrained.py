@@ -32,8 +32,15 @@ def blank(*shape: int) -> nnx.Param:
     return nnx.Param(jnp.zeros(shape, jnp.float32))
 
 
-def layer_norm(width: int, epsilon: float) -> nnx.LayerNorm:
-    return nnx.LayerNorm(width, epsilon=epsilon, use_fast_variance=False, rngs=nnx.Rngs(0))
+class Norm(nnx.Module):
+    """Layer norm. Flax's draws random keys as it is made, which costs seconds in loading."""
+
+    def __init__(self, width: int, epsilon: float):
+        self.scale, self.bias, self.epsilon = blank(width), blank(width), epsilon
+
+    def __call__(self, x: States) -> States:
+        unit = jax.nn.standardize(x, epsilon=self.epsilon, algorithm="stable")
+        return unit * self.scale[...] + self.bias[...]
 
 
 class Dense(nnx.Module):

@@ -20,11 +20,11 @@ from universal_vqa.layers.pretrained import (
     Dense,
     FeedForward,
     Memory,
+    Norm,
     RegionAttention,
     States,
     Visible,
     blank,
-    layer_norm,
 )
 from universal_vqa.models.interface import Batch
 
@@ -61,7 +61,7 @@ class Blip(nnx.Module):
         self.settings = settings
         self.encoder, self.decoder = Bert(settings, rank, False), Bert(settings, rank, True)
         self.transform = Dense(settings.width, settings.width)
-        self.transform_norm = layer_norm(settings.width, settings.epsilon)
+        self.transform_norm = Norm(settings.width, settings.epsilon)
         self.output = Dense(settings.width, settings.words)
 
     def read(self, batch: Batch) -> Reading:
@@ -122,7 +122,7 @@ class Bert(nnx.Module):
     def __init__(self, settings: BlipSettings, rank: int, decodes: bool):
         self.words = blank(settings.words, settings.width)
         self.positions = blank(settings.positions, settings.width)
-        self.norm = layer_norm(settings.width, settings.epsilon)
+        self.norm = Norm(settings.width, settings.epsilon)
         self.layers = nnx.List(BertLayer(settings, rank, decodes) for _ in range(settings.layers))
 
     def embed(self, tokens: Int[Array, "B T"], places: Int[Array, "#T"]) -> States:
@@ -138,7 +138,7 @@ class BertLayer(nnx.Module):
         self.source_attention: Any = (Attention if decodes else RegionAttention)(width, heads, rank)
         self.feed_forward = FeedForward(width, settings.hidden, settings.activation, rank)
         self.attention_norm, self.source_attention_norm, self.feed_forward_norm = (
-            layer_norm(width, settings.epsilon) for _ in range(3)
+            Norm(width, settings.epsilon) for _ in range(3)
         )
 
     def attend(self, x: States, memory: Memory, visible: Visible) -> States:

@@ -4,7 +4,6 @@ Axes: B sentences, S source tokens, T target tokens, D width, H heads, K a head'
 """
 
 import dataclasses
-import functools
 from typing import NamedTuple
 
 import jax
@@ -16,15 +15,10 @@ from jaxtyping import Array, Float, Int
 from universal_vqa.layers.dropout import Dropout
 from universal_vqa.layers.kernels.product import multiply
 from universal_vqa.layers.precision import upcast
+from universal_vqa.layers.pretrained import ACTIVATIONS, Memory, split_heads
 
 PADDING, END = 0, 1  # the decoder also starts from PADDING
 HIDDEN = -1e9  # added to the attention score of a token that must not be seen
-ACTIVATIONS = {
-    "relu": jax.nn.relu,
-    "gelu": functools.partial(jax.nn.gelu, approximate=False),
-    "gelu_new": jax.nn.gelu,
-    "silu": jax.nn.silu,
-}
 
 States = Float[Array, "B T D"]
 Bias = Float[Array, "#B #H #T S"]
@@ -50,13 +44,6 @@ class T5Settings:
     epsilon: float = 1e-6
     dropout: float = 0.1
     dtype: str = "float32"  # of the products
-
-
-class Memory(NamedTuple):
-    """What attention looks at."""
-
-    keys: Float[Array, "B H S K"]
-    values: Float[Array, "B H S K"]
 
 
 class Source(NamedTuple):
@@ -175,16 +162,13 @@ class Attention(nnx.Module):
         self.output = Dense(inner, width, rngs=rngs)
 
     def memory(self, x: Float[Array, "B S D"]) -> Memory:
-        return Memory(self._by_head(self.key(x)), self._by_head(self.value(x)))
+        return Memory(split_heads(self.key(x), self.heads), split_heads(self.value(x), self.heads))
 
     def attend(self, x: States, memory: Memory, bias: Bias) -> States:
-        scores = jnp.einsum("bhtk,bhsk->bhts", self._by_head(self.query(x)), memory.keys)
+        scores = jnp.einsum("bhtk,bhsk->bhts", split_heads(self.query(x), self.heads), memory.keys)
         weights = self.dropout(jax.nn.softmax(upcast(scores) + bias))
         found = jnp.einsum("bhts,bhsk->bthk", weights.astype(x.dtype), memory.values)
         return self.dropout(self.output(found.reshape(*x.shape[:2], -1)))
-
-    def _by_head(self, x: Float[Array, "B T H*K"]) -> Float[Array, "B H T K"]:
-        return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
 
 
 class SelfAttention(Attention):
@@ -197,11 +181,7 @@ class SelfAttention(Attention):
     ) -> tuple[States, Memory]:
         normed = self.norm(x)
         memory = self.memory(normed)
-        if past is not None:
-            write = functools.partial(
-                jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=2
-            )
-            memory = jax.tree.map(write, past, memory)
+        memory = memory if past is None else past.written(memory, start)
         return x + self.attend(normed, memory, bias), memory
 
 

@@ -11,7 +11,8 @@ from flax import nnx
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from universal_vqa.hub import HubModel
-from universal_vqa.text.t5 import ACTIVATIONS, END, T5, T5Settings
+from universal_vqa.layers.pretrained import ACTIVATIONS
+from universal_vqa.text.t5 import END, T5, T5Settings
 
 T5_SMALL = "google-t5/t5-small"
 # Applied in turn, these take an array's name in the file to its path in `T5`.

@@ -10,7 +10,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 from PIL import Image
 
-from universal_vqa.layers.pretrained import Attention, Dense, FeedForward, States, blank, layer_norm
+from universal_vqa.layers.pretrained import Attention, Dense, FeedForward, Norm, States, blank
 from universal_vqa.vision.interface import Found, RegionNetwork
 
 
@@ -42,7 +42,7 @@ class Vit(RegionNetwork):
             self.class_token = blank(settings.width)
         self.positions = blank(self.region_count, settings.width)
         self.layers = nnx.List(VitLayer(settings) for _ in range(settings.layers))
-        self.norm = layer_norm(settings.width, settings.epsilon)
+        self.norm = Norm(settings.width, settings.epsilon)
 
     def __call__(self, pixels: UInt8[Array, "B H W 3"]) -> Float[Array, "B N D"]:
         settings, grid, patch = self.settings, self.grid, self.settings.patch
@@ -73,8 +73,8 @@ class VitLayer(nnx.Module):
     def __init__(self, settings: VitSettings):
         self.attention = Attention(settings.width, settings.heads)
         self.feed_forward = FeedForward(settings.width, settings.hidden, settings.activation)
-        self.attention_norm = layer_norm(settings.width, settings.epsilon)
-        self.feed_forward_norm = layer_norm(settings.width, settings.epsilon)
+        self.attention_norm = Norm(settings.width, settings.epsilon)
+        self.feed_forward_norm = Norm(settings.width, settings.epsilon)
 
     def __call__(self, x: States) -> States:
         normed = self.attention_norm(x)
