@@ -84,12 +84,12 @@ class BlipFiles(HubModel):
         return Extractor("blip", self.vit.width, {"weights": self.digest}, self.origin)
 
     def tower_arrays(self, dtype: str) -> Arrays:
-        """By their paths in `Vit`. Only the kernels of its upper half take that type.
+        """By their paths in `Vit`. Only the kernels of its upper third take that type.
 
         The lower layers turn a few patches into a store for the whole picture, and the least
         rounding makes them pick others: in bfloat16 throughout, features move by up to 10%.
         """
-        upper = tuple(f"layers.{i}." for i in range(self.vit.layers // 2, self.vit.layers))
+        upper = tuple(f"layers.{i}." for i in range(2 * self.vit.layers // 3, self.vit.layers))
         return self._read("vision_model.", lambda: Vit(self.vit), dtype, upper)
 
     def text_arrays(self, dtype: str) -> Arrays:
