@@ -26,6 +26,7 @@ os.environ |= {"JAX_PLATFORMS": "cpu", "JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1"}
 import jax
 import numpy as np
 from jax.experimental import topologies
+from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parent.parent))  # also run as a script
 from benchmarks.random_data import SHAPES
@@ -34,6 +35,7 @@ from benchmarks.train import set_up
 from data_prep.datasets import open_release
 from data_prep.features import extract
 from data_prep.features.pixels import ACCELERATOR_PIXELS
+from data_prep.features.pyramid import GRIDS, PATCH_SIZE, POOLED_SIZES
 from data_prep.features.request import Request
 from data_prep.prepare import prepare
 from data_prep.scenes.generate import generate
@@ -42,11 +44,13 @@ from universal_vqa.config import load_config
 from universal_vqa.data.loader import Questions
 from universal_vqa.inference.extraction import Extraction
 from universal_vqa.layers.kernels import tracing_for
-from universal_vqa.layers.state import Weights
+from universal_vqa.layers.precision import products_in
+from universal_vqa.layers.state import Weights, split
 from universal_vqa.models import MODELS
 from universal_vqa.parallel.mesh import Mesh
 from universal_vqa.training.loop import Loop
 from universal_vqa.training.train import create_task
+from universal_vqa.vision.pyramid import PyramidSettings
 
 
 class Card(NamedTuple):
@@ -166,6 +170,27 @@ def detector_task(mesh: Mesh, root: Path) -> Any:
     return task_for(mesh, "configs/detector_clevr.py:dataset=drawn", flags, root)
 
 
+def lower_extraction(mesh: Mesh, kind: str, root: Path) -> Any:
+    """Of eight photographs, with random weights."""
+    if kind == "detector":
+        task = detector_task(mesh, root)
+        model_def = task.model_def
+    else:
+        origin = root / "resnet-50"
+        save_backbone(origin, (3, 4, 6, 3), (256, 512, 1024, 2048), 64, bottleneck=True)
+        settings = PyramidSettings(GRIDS, PATCH_SIZE if kind == "pyramid" else POOLED_SIZES[-1])
+        model_def = Extraction.of_pyramid(kind, str(origin), settings).model_def
+    network = model_def.abstract
+    fitted = jax.tree.map(lambda x: np.stack([x] * 8), network.fit(Image.new("RGB", (640, 480))))
+
+    def regions(arrays: dict[str, Any], fitted: Any) -> Any:
+        with products_in("float32"):
+            return model_def.build(arrays).regions(fitted, "float32")
+
+    params, stats = split(network)
+    return mesh.jit(regions).lower(*shapes_on(mesh.replicated, (params | stats, fitted)))
+
+
 def blip_programs(card: Card, root: Path) -> Iterator[Program]:
     """Of the published model, which is downloaded, at the batch sizes of configs/pretrained.py."""
     mesh = mesh_of(card)
@@ -216,11 +241,11 @@ def programs(
             yield from model_programs(card, model, shape, arguments.batch, root)
     elif model == "blip":
         yield from blip_programs(card, root)
-    elif model == "detector":
-        yield (
-            {"model": model, "program": "step"},
-            lambda: lower_step(detector_task(mesh_of(card), root)),
-        )
+        return
+    mesh = mesh_of(card)
+    if model == "detector":
+        yield {"model": model, "program": "step"}, lambda: lower_step(detector_task(mesh, root))
+    yield {"model": model, "program": "extraction"}, lambda: lower_extraction(mesh, model, root)
 
 
 def measure(lower: Callable[[], Any]) -> dict[str, Any]:

@@ -39,13 +39,21 @@ def _in_equation(equation: JaxprEqn) -> int:
         left, result = (each[0].aval.shape for each in (equation.invars, equation.outvars))  # type: ignore[attr-defined]
         return 2 * math.prod(result) * math.prod(left[axis] for axis in summed)
     dearest_branch = max(map(_in_body, jaxprs_in_params(equation.params)), default=0)
-    return dearest_branch * equation.params.get("length", 1)
+    return dearest_branch * _turns(equation)
+
+
+def _turns(equation: JaxprEqn) -> int:
+    if equation.primitive.name == "while":  # a CPU's recurrence, whose last result is stacked
+        return equation.outvars[-1].aval.shape[0]  # type: ignore[attr-defined]
+    return equation.params.get("length", 1)
 
 
 def _operations_per_s() -> float:
     side = 2048 if on_cpu() else 8192
     x = jnp.full((side, side), 1 / side, choose_precision("auto"))
-    return 2 * side**3 / _best_seconds(jax.jit(lambda x: x @ x), x)
+    summed_in = jnp.float32 if on_cpu() else None  # which XLA's bfloat16 kernel needs there
+    square = jax.jit(lambda x: jnp.dot(x, x, preferred_element_type=summed_in).astype(x.dtype))
+    return 2 * side**3 / _best_seconds(square, x)
 
 
 def _bytes_per_s() -> float:

@@ -22,6 +22,7 @@ from benchmarks.markdown import Row, tables
 MODELS = ("ramen", "updn", "ban", "qcg", "mac", "rn", "encoder")
 CELLS = [*itertools.product(MODELS, ("clevr", "vqa2"))]
 PRETRAINING = [("updn", "captions"), ("encoder", "captions")]
+PEER_MODES = ("eager", "graph", "compiled")
 Job = tuple[str, list[str]]  # a name, and a command that prints JSON lines
 
 
@@ -29,13 +30,12 @@ def script(name: str, *arguments: object) -> list[str]:
     return [sys.executable, str(Path(__file__).with_name(f"{name}.py")), *map(str, arguments)]
 
 
-def model_jobs(batch: int, data: Path, peer: list[str], device: str) -> Iterator[Job]:
+def model_jobs(batch: int, data: Path, peer: list[str]) -> Iterator[Job]:
     """The peer runs next to our step, because a shared machine's speed drifts."""
-    peer_modes = ["eager"] if device == "cpu" else ["eager", "graph", "compiled"]
     for model, shape in CELLS + PRETRAINING:
         name = f"{model}/{shape}/{batch}"
         flags = ["--models", model, "--shapes", shape, "--batch", str(batch), "--modes"]
-        for mode in peer_modes if peer and shape != "captions" else []:
+        for mode in PEER_MODES if peer and shape != "captions" else []:
             yield f"{name}/peer-{mode}", [*peer, *flags, mode]
         for mode in ("step", "resident", "streaming", "inference"):
             yield f"{name}/{mode}", script("train", *flags, mode, "--data_dir", data)
@@ -99,7 +99,7 @@ def main() -> None:
     add("--captions", type=Path, help="a file of captions, for synthesize")
     arguments = parser.parse_args()
     data, path, device = arguments.folder / "data", arguments.folder / "rows.jsonl", device_kind()
-    first, *later = (model_jobs(size, data, arguments.peer, device) for size in arguments.batches)
+    first, *later = (model_jobs(size, data, arguments.peer) for size in arguments.batches)
     commands = command_jobs(data, arguments.vqa2, arguments.captions)
     every = dict(itertools.chain(first, commands, *later))
     jobs: dict[str, list[str]] = {}

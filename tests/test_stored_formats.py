@@ -76,6 +76,7 @@ def test_a_released_runs_optimiser_state_is_whole(released):
     _, reference, *flags, _ = released["mac"]
     run = Path("runs/mac")
     task = create_task(load_config(reference.removeprefix("--config="), flags), "data", run)
+    assert task.config.runtime.precision == "float32"  # as it began, on any CPU
     like = Loop(task).shapes()
     with Checkpoints(run, task.metadata) as checkpoints:
         _, optimizer, progress = checkpoints.resume(like.weights, like.optimizer)

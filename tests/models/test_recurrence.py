@@ -1,4 +1,4 @@
-"""Each back end's recurrence against a plain scan. The Pallas kernels are interpreted."""
+"""Each back end's recurrence against a plain scan."""
 
 import jax
 import jax.numpy as jnp
@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from universal_vqa.layers.kernels import fused_recurrence
 from universal_vqa.layers.recurrent import GRU, LSTM
 
 
@@ -15,9 +14,6 @@ from universal_vqa.layers.recurrent import GRU, LSTM
     [(GRU, 1, "gpu"), (LSTM, 2, "gpu"), (GRU, 2, "cpu"), (LSTM, 2, "tpu")],
 )
 def test_states_and_gradients_equal_a_plain_scans(monkeypatch, layer, directions, form):
-    for name in ("FORWARD", "BACKWARD"):  # so that there are several of each
-        monkeypatch.setattr(fused_recurrence, name, fused_recurrence.Tiles(16, 16, 16, 4, 2))
-    monkeypatch.setattr(fused_recurrence, "is_usable", lambda *_: True)
     rng = np.random.default_rng(0)
     graph, state = nnx.split(layer(5, 32, directions=directions, rngs=nnx.Rngs(0)))
     x, mask = rng.standard_normal((32, 4, 5), "f"), rng.random((32, 4)) < [0.7, 0.7, 0.7, 0]

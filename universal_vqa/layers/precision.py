@@ -28,7 +28,7 @@ def choose_precision(precision: str) -> str:
 def activation_type(precision: str) -> str:
     """A CPU has only products in bfloat16, and would convert for every other operation."""
     chosen = choose_precision(precision)
-    return "float32" if kernels.device().platform == "cpu" else chosen
+    return chosen if kernels.is_accelerator() else "float32"
 
 
 def products_in(precision: str) -> contextlib.AbstractContextManager:
@@ -40,7 +40,7 @@ def products_in(precision: str) -> contextlib.AbstractContextManager:
 
 
 def _has_bfloat16() -> bool:
-    if kernels.device().platform == "cpu":
+    if not kernels.is_accelerator():
         return _cpu_has_bfloat16()
     return not 0 < kernels.compute_capability() < 8  # before Ampere, XLA refuses its attention
 

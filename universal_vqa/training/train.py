@@ -25,7 +25,7 @@ from universal_vqa.data.catalog import data_root, open_dataset, prepared_names
 from universal_vqa.errors import UserError, choose
 from universal_vqa.evaluation.results import Result
 from universal_vqa.files import local_path, sole_writer, write_json
-from universal_vqa.layers.precision import choose_precision
+from universal_vqa.layers.precision import activation_type, choose_precision
 from universal_vqa.parallel import distributed
 from universal_vqa.parallel.mesh import Mesh
 from universal_vqa.tasks.adaptation import Adaptation
@@ -112,6 +112,8 @@ def create_task(
         _make_demo(config, root, resumes=bool(stored))
         config, stored = settle_config(given, workdir, root)  # now that its data has a kind
     requested = flatten(as_json(config))
+    if stored and stored.format == 1:  # it did not record that a CPU took float32
+        config.runtime.precision = activation_type(config.runtime.precision)
     config.runtime.precision = choose_precision(config.runtime.precision)
     config.schedule.epochs = config.schedule.epochs or config.epochs
     setup = Setup(config, root, Mesh(), explicit_values(given), stored)

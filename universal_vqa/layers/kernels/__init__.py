@@ -36,15 +36,15 @@ def backend() -> str:
     return os.environ.get("UVQA_KERNELS") or device().platform
 
 
+def is_accelerator() -> bool:
+    """Or is taken for one, to test its forms."""
+    return backend() in ("gpu", "tpu") or device().platform != "cpu"
+
+
 def compute_capability() -> float:
     """Of an NVIDIA card, such as 9.0 for an H100; otherwise 0."""
     capability = getattr(device(), "compute_capability", "")  # AMD's are like gfx942
     return float(capability) if capability[:1].isdigit() else 0.0
-
-
-def shards() -> int:
-    mesh = _mesh.get()
-    return 1 if mesh is None else mesh.size
 
 
 def on_each_shard(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -38,17 +38,6 @@ def recur(
     a masked step changes nothing. The state there is not defined.
     """
     directions, (sequence, *beside) = range(len(weights)), parts
-    if backend() == "gpu":
-        from universal_vqa.layers.kernels import fused_recurrence  # Pallas is slow to import
-
-        if fused_recurrence.is_usable(len(mask), len(weights[0][0]), dtype):
-            inputs = project(directions, *parts).reshape(*mask.shape, len(weights), -1)
-            kernel, bias = map(jnp.stack, zip(*weights, strict=True))
-            states = fused_recurrence.recur(
-                cell, inputs, kernel.astype(dtype), bias, jnp.int32(mask)
-            )
-            last = [states[:, d - 1, d] for d in directions]
-            return states.reshape(*mask.shape, -1), jnp.concatenate(last, -1)
 
     def in_order(x: Array, direction: int) -> Array:
         return x.swapaxes(0, 1)[:: -1 if direction else 1]
