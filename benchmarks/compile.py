@@ -50,7 +50,7 @@ from universal_vqa.models import MODELS
 from universal_vqa.parallel.mesh import Mesh
 from universal_vqa.training.loop import Loop
 from universal_vqa.training.train import create_task
-from universal_vqa.vision.pyramid import PyramidSettings
+from universal_vqa.vision.pyramid import PYRAMIDS, PyramidSettings
 
 
 class Card(NamedTuple):
@@ -266,7 +266,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    models = [*MODELS, "detector", "blip"]
+    models = [*MODELS, "detector", *PYRAMIDS, "blip"]
     parser.add_argument("--cards", nargs="+", choices=CARDS, default=["h100", "t4"])
     parser.add_argument("--models", nargs="+", choices=models, default=models)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=["clevr"])
