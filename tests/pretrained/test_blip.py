@@ -78,6 +78,11 @@ def test_pictures_come_as_bytes_or_files_and_attention_covers_the_patches(model,
     (view,) = evidence.views
     assert view.weights[0] == 0 and view.weights.sum() == pytest.approx(1)
     np.testing.assert_allclose(evidence.boxes[6], np.array([2, 1, 3, 2]) / 3)
+    regions = model.regions(picture)
+    faint = regions._replace(features=regions.features * (np.arange(10) != 4)[:, None])
+    assert (
+        view.weights[4] > explain(model, faint, "What color is the top?").views[0].weights[4] == 0
+    )
     with pytest.raises(UserError, match="not a picture"):
         model.answer([picture, b"text"], "What?")
 

@@ -29,6 +29,7 @@ from universal_vqa.layers.pretrained import (
 from universal_vqa.models.interface import Batch
 
 PADDING = 0
+FAINT = 0.75  # of the median length of a picture's features
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,10 +76,7 @@ class Blip(nnx.Module):
             x = layer.finish(x, found)
             looks.append(look)
         memories = [layer.source_attention.memory(x) for layer in self.decoder.layers]
-        # The upper layers look for what is asked. The class token is no place in the picture.
-        upper = jnp.stack(looks[len(looks) // 2 :]).mean((0, 3))[:, 1:-1].at[..., 0].set(0)
-        attention = upper.sum(1, where=batch.token_mask[..., None], keepdims=True)
-        return Reading(memories, mask, attention / attention.sum(2, keepdims=True))
+        return Reading(memories, mask, _attention(looks, batch))
 
     def empty_past(self, questions: int, slots: int) -> list[Memory]:
         heads = self.settings.heads
@@ -116,6 +114,19 @@ class Blip(nnx.Module):
         return jnp.take_along_axis(every, answers[..., None], 2)[..., 0].sum(
             1, where=answers != PADDING
         )
+
+
+def _attention(looks: list[Float[Array, "B T H N"]], batch: Batch) -> Float[Array, "B 1 N"]:
+    """Of the question's words in the upper layers, which look for what is asked.
+
+    A head with nothing to look for rests on patches whose features are nearly zero. Those are left
+    out, and so is the class token, which is no place in the picture.
+    """
+    norms = jnp.linalg.norm(batch.regions.astype(jnp.float32), axis=2)[:, None]
+    shown = (norms > FAINT * jnp.median(norms, 2, keepdims=True)).at[..., 0].set(False)
+    upper = jnp.stack(looks[len(looks) // 2 :]).mean((0, 3))[:, 1:-1]
+    weights = shown * upper.sum(1, where=batch.token_mask[..., None], keepdims=True)
+    return weights / weights.sum(2, keepdims=True)
 
 
 class Bert(nnx.Module):
