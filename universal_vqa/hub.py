@@ -64,7 +64,7 @@ class HubModel:
             return path
         try:
             return Path(huggingface_hub.hf_hub_download(self.origin, file))
-        except (OSError, ValueError) as error:
+        except Exception as error:  # its HTTP library's errors pass through, and that varies
             cause = str(error).partition("\n")[0]
             raise self.error(
                 f"{self.origin} is not a folder, and Hugging Face gave no {file} ({cause})."

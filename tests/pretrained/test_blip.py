@@ -120,7 +120,7 @@ def test_what_is_wrong_with_a_model_is_named(copy):
 def test_a_name_is_downloaded_and_a_mistyped_run_is_not(tiny, tmp_path, monkeypatch, capsys):
     def download(name, file):
         if name != "maker/tiny":
-            raise OSError("no connection")
+            raise Exception("no connection")  # as httpx raises no OSError
         return tiny / file
 
     monkeypatch.chdir(tmp_path)
