@@ -60,7 +60,7 @@ def half_written(workdir):
 
 def wait_for_save(process, workdir, step):
     """Returns as the saving of that step begins."""
-    while all(int(p.name.split(".")[0]) < step for p in workdir.glob("checkpoints/*/*")):
+    while all(int(p.name.split(".")[0]) < step for p in workdir.glob("checkpoints/*/[0-9]*")):
         assert process.poll() is None, process.communicate()[0]
         time.sleep(0.002)
 
