@@ -64,6 +64,18 @@ def test_many_questions_are_answered_as_each_is_alone(model):
     assert model.answer(picture, []) == []
 
 
+def test_choices_share_their_scores_and_a_table_is_answered(model, run, tmp_path):
+    picture = flag("blue", "red", seed=1000)
+    scores = dict(model.answer(picture, TOP))
+    chosen = dict(model.answer(picture, TOP, choices=["Red", "green"]))
+    assert chosen["Red"] == pytest.approx(scores["red"] / (scores["red"] + scores["green"]), 1e-3)
+    with pytest.raises(UserError, match="cannot answer 'pink'"):
+        model.answer(picture, TOP, choices=["red", "pink"])
+    uvqa("ask", run, "--questions", run.parent / "questions.csv", "--out", tmp_path / "out.jsonl")
+    rows = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))
+    assert len(rows) == 180 and sum(row["prediction"] == row["answer"] for row in rows) > 170
+
+
 def test_features_equal_the_prepared_ones_and_are_computed_once(model, run, monkeypatch):
     calls, call = [], Runner.__call__
     monkeypatch.setattr(Runner, "__call__", lambda *given: calls.append(1) or call(*given))
