@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import jax
@@ -18,6 +20,7 @@ from universal_vqa.checkpoints.files import saved_steps
 from universal_vqa.files import read_json, write_json
 from universal_vqa.models import MODELS, default_settings
 from universal_vqa.parallel.mesh import Mesh
+from universal_vqa.training import preemption
 
 # Plain momentum, unclipped: Adamax would hide a gradient of the wrong scale, and turn the rounding
 # of a zero gradient into a step.
@@ -124,7 +127,7 @@ def layouts(data, tmp_path_factory):
     }
     done["eight devices"] = launch(eight, jobs, devices=8)
 
-    again = training(data, two / "stopped", "updn", epochs=2, runtime__log_every=1000)
+    again = training(data, two / "stopped", "updn", epochs=3, runtime__log_every=1000)
     jobs = every_model(data, two, **streaming)
     jobs["stopped"] = again | {"terminated": True}
     done["two processes"] = launch(two, jobs, devices=2, processes=joining_two())
@@ -187,8 +190,28 @@ def test_layouts(layouts, subtests):
 
     with subtests.test("a signal to one process stops both, with a checkpoint"):
         assert [report["stopped"]["status"] for report in two.reports] == [143, 143]
-        assert saved_steps(two.folder / "stopped", "last")[0].name == "4"
-        assert "Stopping at step 4." in two.reports[0]["stopped"]["printed"]
+        step = int(saved_steps(two.folder / "stopped", "last")[0].name)
+        assert 4 <= step <= 6  # the clock decides when they next talk; the run has nine steps
+        assert f"Stopping at step {step}." in two.reports[0]["stopped"]["printed"]
+
+
+@pytest.mark.parametrize("step_seconds", [0.01, 0.3, 5])
+def test_processes_hear_a_signal_within_a_second_or_a_step(monkeypatch, step_seconds):
+    clock, talks = SimpleNamespace(now=0), []
+    monkeypatch.setattr(preemption, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(jax, "process_count", lambda: 2)
+
+    def gather(*mine):
+        talks.append(clock.now)
+        return np.array([mine, (0, signal.SIGTERM * (clock.now > 20.1), mine[2])])
+
+    monkeypatch.setattr(preemption.distributed, "gather", gather)
+    watch, request = preemption.Preemption(save_minutes=5), preemption.Request()
+    while not request.stop:
+        clock.now += step_seconds
+        request = watch.poll()
+    assert clock.now <= 20.1 + max(1, step_seconds)
+    assert len(talks) < 35
 
 
 def test_accumulation_is_refused_with_batch_norm(command, tmp_path):

@@ -26,7 +26,7 @@ from universal_vqa.data.table import load_table
 from universal_vqa.data.vocabulary import Rows
 from universal_vqa.errors import UserError
 from universal_vqa.inference.extraction import Extraction, Runner, is_from_pixels
-from universal_vqa.layers.precision import activation_type
+from universal_vqa.layers.precision import activation_type, products_in
 from universal_vqa.layers.weight_norm import assume_norms, measure_norms
 from universal_vqa.models.interface import Output
 from universal_vqa.text.tokenizer import WORDS
@@ -235,9 +235,9 @@ class Predictor:
         """Of one batch, with an image's regions for each row."""
         count = len(each)
         filled = np.arange(1 if count == 1 else QUESTIONS_AT_ONCE) % count
-        found = self._respond(
-            self._constants, rows.take(filled), [each[i] for i in filled.tolist()], top, choices
-        )
+        regions = [each[i] for i in filled.tolist()]
+        with products_in(activation_type(self._precision)):
+            found = self._respond(self._constants, rows.take(filled), regions, top, choices)
         return jax.tree.map(lambda x: np.asarray(x)[:count], found)
 
     def _seen(
