@@ -138,7 +138,9 @@ class ReadUnit(nnx.Module):
     ) -> list[Knowledge]:
         """What each step reads from, all at once. Without dropout, all read the same."""
         copies = steps if self.dropout.active else 1
-        projected = self.knowledge(self.dropout(jnp.repeat(k[:, None], copies, 1)))
+        # Regions come before steps here, so that padding them moves no mask.
+        dropped = self.dropout(jnp.repeat(k[:, :, None], copies, 2))
+        projected = self.knowledge(dropped.swapaxes(1, 2))
         joined = self.join.term(1, projected) + self.join.bias[...].astype(k.dtype)
         terms = (jnp.unstack(x, axis=1) for x in (projected, joined))
         return [Knowledge(k, mask, *own) for own in zip(*terms, strict=True)] * (steps // copies)
