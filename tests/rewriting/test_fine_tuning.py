@@ -65,12 +65,13 @@ def test_pairs_must_be_given(tmp_path):
     assert "There is no file" in refusal(*command, "--config.pairs=absent.csv")
 
 
-def test_long_pairs_are_left_out_whole(tmp_path, capsys):
+def test_long_pairs_are_left_out_whole(tmp_path, caplog):
+    caplog.set_level("INFO", "universal_vqa")
     file = write(tmp_path / "a.csv", f"source,target\nWhy?,How come?\nWho?,{'very ' * 60}long?")
     task = create_task(load_config(DEMO, [f"--config.pairs={file}", "--config.holdout=0"]))
     assert [pair.target for pair in task.pairs] == ["How come?"]
     assert task.sentences.target.shape == (1, 4)
-    assert "1 sentences are longer" in capsys.readouterr().out
+    assert "1 sentences are longer" in caplog.text
 
 
 def test_a_run_learns_a_rewrite_and_then_serves_as_a_checkpoint(pipeline, tmp_path):

@@ -133,8 +133,8 @@ def read_run(folder: Path) -> Run:
         splits, features = entries[0].train_splits, entries[0].features
     else:  # it is unfinished, or its split has no answers
         metadata = stored_metadata(folder)
-        splits = metadata.train_splits
-        features = read_config(folder).get("features", "")
+        splits, spec = metadata.train_splits, metadata.model or metadata.blip
+        features = spec.extractor.kind if spec else read_config(folder).get("features", "")
     newest = {entry.evaluation: entry.fingerprint for entry in entries}
     for entry in entries:
         entry.superseded = (
