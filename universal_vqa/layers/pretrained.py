@@ -39,7 +39,7 @@ class Norm(nnx.Module):
         self.scale, self.bias, self.epsilon = blank(width), blank(width), epsilon
 
     def __call__(self, x: States) -> States:
-        unit = jax.nn.standardize(x, epsilon=self.epsilon, algorithm="stable")
+        unit = jax.nn.standardize(x, epsilon=self.epsilon, algorithm="stable")  # type: ignore[call-arg]
         return unit * self.scale[...] + self.bias[...]
 
 
