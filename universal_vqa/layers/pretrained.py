@@ -39,7 +39,9 @@ class Norm(nnx.Module):
         self.scale, self.bias, self.epsilon = blank(width), blank(width), epsilon
 
     def __call__(self, x: States) -> States:
-        unit = jax.nn.standardize(x, epsilon=self.epsilon, algorithm="stable")  # type: ignore[call-arg]
+        # With `jax.nn.standardize`, a CPU's training step is several times slower.
+        centred = x - x.mean(-1, keepdims=True)
+        unit = centred * jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + self.epsilon)
         return unit * self.scale[...] + self.bias[...]
 
 
