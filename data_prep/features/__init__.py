@@ -20,6 +20,7 @@ KINDS = {
     "detector": "detector",
     "pyramid": "pyramid",
     "pooled_pyramid": "pyramid",
+    "siglip": "siglip",
     "blip": "blip",
 }
 WITHOUT_JAX = ("scene", "bottom_up")
@@ -49,7 +50,7 @@ def extract(request: Request) -> None:
     check_kind(request.name, request.origin)
     module = KINDS.get(request.kind, "pixels")  # which runs a user's own network
     module = "own" if is_own(request.name, request.origin) else module
-    if request.options and module not in ("pyramid", "pixels"):
+    if request.options and module not in ("pyramid", "siglip", "pixels"):
         raise UserError(f"--{min(request.options)} is for pyramids, not for {request.kind}.")
     folder = importlib.import_module(f"{__name__}.{module}").extract(request)
     stored = FeatureStore(folder).rows

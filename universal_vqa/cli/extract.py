@@ -30,7 +30,7 @@ def declare_features(parser: argparse.ArgumentParser, required: bool) -> None:
         dest="origin",
         metavar="PATH",
         type=Path,
-        help="files to import, a detector's run, or a pyramid's ResNet on Hugging Face or on disk",
+        help="files to import, a detector's run, or a published network on Hugging Face or on disk",
     )
     parser.add_argument("--grids", type=grids, help="a pyramid's (default: 1,3,5,7)")
     parser.add_argument("--size", type=int, help="the side in pixels of what its ResNet sees")

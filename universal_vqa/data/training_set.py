@@ -14,7 +14,8 @@ from universal_vqa.errors import UserError
 from universal_vqa.text.tokenizer import ANY_SCRIPT, WORDS, Tokenizer
 
 # The grid's 512 values would drown the oracle's 19. Patches take the second paper's code.
-SPATIAL_CODE_OF_KIND = {"scene": "none", "pyramid": "position", "pooled_pyramid": "position"}
+PATCH_KINDS = ("pyramid", "pooled_pyramid", "siglip")
+SPATIAL_CODE_OF_KIND = {"scene": "none"} | dict.fromkeys(PATCH_KINDS, "position")
 
 
 def open_training_parts(

@@ -1,6 +1,5 @@
 """A region network with its weights: what `uvqa extract` and `answer()` both run."""
 
-import dataclasses
 import hashlib
 import io
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +14,7 @@ from flax import nnx
 from universal_vqa import plugins
 from universal_vqa.checkpoints.blip_files import BlipFiles
 from universal_vqa.checkpoints.restore import Checkpoint, restore
+from universal_vqa.checkpoints.siglip_files import SiglipFiles
 from universal_vqa.checkpoints.specs import DetectorSpec
 from universal_vqa.data.feature_store import Extractor
 from universal_vqa.errors import UserError
@@ -26,6 +26,7 @@ from universal_vqa.vision.interface import Found, RegionNetwork
 from universal_vqa.vision.pictures import Picture, open_picture
 from universal_vqa.vision.pyramid import PYRAMIDS, PyramidSettings
 from universal_vqa.vision.resnet import ResNet
+from universal_vqa.vision.siglip import SiglipPyramid
 from universal_vqa.vision.vit import Vit
 
 DETECTOR_GEOMETRY = ("image_width", "image_height", "regions", "region_overlap")
@@ -43,14 +44,16 @@ class Extraction:
         geometry: Mapping[str, Any],
         model_def: ModelDef,
         arrays: Mapping[str, Any],
+        precision: str = "",
     ):
-        """`geometry` can name the `weights`. Otherwise their digest is that of the arrays."""
+        """`geometry` can name the `weights`. Otherwise their digest is that of the arrays.
+        `precision` is that of the kernels, if they have been rounded already."""
         self.model_def, self.arrays = model_def, jax.device_get(dict(arrays))
         self.network: RegionNetwork = model_def.abstract
         # A ResNet's features move by 5% in bfloat16, so they would depend on the device.
-        precision = activation_type("auto") if self.network.allows_bfloat16 else "float32"
+        allowed = activation_type("auto") if self.network.allows_bfloat16 else "float32"
         settings = {"weights": geometry.get("weights") or _digest(self.arrays), **geometry}
-        self.extractor = Extractor(kind, self.network.width, settings, origin, precision)
+        self.extractor = Extractor(kind, self.network.width, settings, origin, precision or allowed)
 
     @classmethod
     def of_pyramid(cls, kind: str, origin: str, settings: PyramidSettings) -> "Extraction":
@@ -115,9 +118,17 @@ def _detector(kind: str, origin: str, settings: Mapping[str, Any]) -> Extraction
 def _blip(kind: str, origin: str, settings: Mapping[str, Any]) -> Extraction:
     files, precision = BlipFiles(origin), choose_precision("auto")
     model_def, arrays = ModelDef(lambda _: Vit(files.vit)), files.tower_arrays(precision)
-    extraction = Extraction(kind, files.origin, files.extractor.settings, model_def, arrays)
-    extraction.extractor = dataclasses.replace(extraction.extractor, precision=precision)
-    return extraction
+    return Extraction(kind, files.origin, files.extractor.settings, model_def, arrays, precision)
+
+
+def _siglip(kind: str, origin: str, settings: Mapping[str, Any]) -> Extraction:
+    files, precision, grids = SiglipFiles(origin), choose_precision("auto"), settings["grids"]
+    model_def = ModelDef(lambda _: SiglipPyramid(files.vit, grids))
+    geometry, arrays = (
+        {"weights": files.digest, "grids": list(grids)},
+        files.tower_arrays(precision),
+    )
+    return Extraction(kind, files.origin, geometry, model_def, arrays, precision)
 
 
 # What makes each kind from its origin and settings. Any `RegionNetwork` can join as
@@ -126,6 +137,7 @@ PIXEL_KINDS: dict[str, Callable[[str, str, Mapping[str, Any]], Extraction]] = {
     "pyramid": _pyramid,
     "pooled_pyramid": _pyramid,
     "detector": _detector,
+    "siglip": _siglip,
     "blip": _blip,
 }
 

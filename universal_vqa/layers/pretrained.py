@@ -4,6 +4,7 @@ Products have the type of their kernel, which is rounded once as it is read. All
 Axes: B examples, T tokens, S tokens looked at, D width, H heads, K a head's width.
 """
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -26,6 +27,16 @@ ACTIVATIONS = {
     "gelu_pytorch_tanh": jax.nn.gelu,
     "silu": jax.nn.silu,
 }
+
+
+@dataclasses.dataclass(frozen=True)
+class StackSettings:
+    width: int
+    heads: int
+    hidden: int
+    layers: int
+    activation: str
+    epsilon: float
 
 
 def blank(*shape: int) -> nnx.Param:
@@ -105,6 +116,19 @@ class Attention(nnx.Module):
             jax.nn.softmax(scores) if visible is None else masked_softmax(scores, visible[:, None])
         )
         return self.merge(join_heads(matmul(weights, memory.values, dtype)))
+
+
+class PreNormLayer(nnx.Module):
+    def __init__(self, settings: StackSettings):
+        self.attention = Attention(settings.width, settings.heads)
+        self.feed_forward = FeedForward(settings.width, settings.hidden, settings.activation)
+        self.attention_norm = Norm(settings.width, settings.epsilon)
+        self.feed_forward_norm = Norm(settings.width, settings.epsilon)
+
+    def __call__(self, x: States) -> States:
+        normed = self.attention_norm(x)
+        x += self.attention(normed, self.attention.memory(normed))
+        return x + self.feed_forward(self.feed_forward_norm(x))
 
 
 class RegionAttention(nnx.Module):

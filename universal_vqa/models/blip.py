@@ -22,6 +22,7 @@ from universal_vqa.layers.pretrained import (
     Memory,
     Norm,
     RegionAttention,
+    StackSettings,
     States,
     Visible,
     blank,
@@ -33,15 +34,9 @@ FAINT = 0.75  # of the median length of a picture's features
 
 
 @dataclasses.dataclass(frozen=True)
-class BlipSettings:
+class BlipSettings(StackSettings):
     words: int
     positions: int
-    width: int
-    heads: int
-    hidden: int
-    layers: int
-    activation: str
-    epsilon: float
     question_start: int  # these three are tokens
     answer_start: int
     end: int

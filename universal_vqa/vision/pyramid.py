@@ -34,10 +34,14 @@ class PyramidSettings:
     size: int  # the side of what the ResNet sees, in pixels
 
     def __post_init__(self) -> None:
-        if min(self.grids, default=0) < 1 or sum(k * k for k in self.grids) > MAX_REGIONS:
-            raise UserError(f"--grids takes positive numbers, for {MAX_REGIONS} regions at most.")
+        check_grids(self.grids)
         if not MIN_SIZE <= self.size <= MAX_SIZE:
             raise UserError(f"--size must lie between {MIN_SIZE} and {MAX_SIZE}, not {self.size}.")
+
+
+def check_grids(grids: Sequence[int]) -> None:
+    if min(grids, default=0) < 1 or sum(k * k for k in grids) > MAX_REGIONS:
+        raise UserError(f"--grids takes positive numbers, for {MAX_REGIONS} regions at most.")
 
 
 def pyramid_boxes(grids: Sequence[int]) -> Float32[np.ndarray, "N 4"]:

@@ -10,20 +10,14 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 from PIL import Image
 
-from universal_vqa.layers.pretrained import Attention, Dense, FeedForward, Norm, States, blank
+from universal_vqa.layers.pretrained import Dense, Norm, PreNormLayer, StackSettings, blank
 from universal_vqa.vision.interface import Found, RegionNetwork
 
 
 @dataclasses.dataclass(frozen=True)
-class VitSettings:
+class VitSettings(StackSettings):
     size: int  # of the square to which a picture is squeezed
     patch: int
-    width: int
-    heads: int
-    hidden: int
-    layers: int
-    activation: str
-    epsilon: float
     class_token: bool
     mean: Sequence[float]  # of each channel, from 0 to 1
     deviation: Sequence[float]
@@ -41,7 +35,7 @@ class Vit(RegionNetwork):
         if settings.class_token:
             self.class_token = blank(settings.width)
         self.positions = blank(self.region_count, settings.width)
-        self.layers = nnx.List(VitLayer(settings) for _ in range(settings.layers))
+        self.layers = nnx.List(PreNormLayer(settings) for _ in range(settings.layers))
         self.norm = Norm(settings.width, settings.epsilon)
 
     def __call__(self, pixels: UInt8[Array, "B H W 3"]) -> Float[Array, "B N D"]:
@@ -67,16 +61,3 @@ class Vit(RegionNetwork):
         boxes = np.stack([x, y, x + 1, y + 1], 1) / self.grid
         boxes = np.vstack([[0, 0, 1, 1], boxes]) if self.settings.class_token else boxes
         return self(fitted), jnp.tile(boxes.astype(np.float32), (len(fitted), 1, 1))
-
-
-class VitLayer(nnx.Module):
-    def __init__(self, settings: VitSettings):
-        self.attention = Attention(settings.width, settings.heads)
-        self.feed_forward = FeedForward(settings.width, settings.hidden, settings.activation)
-        self.attention_norm = Norm(settings.width, settings.epsilon)
-        self.feed_forward_norm = Norm(settings.width, settings.epsilon)
-
-    def __call__(self, x: States) -> States:
-        normed = self.attention_norm(x)
-        x += self.attention(normed, self.attention.memory(normed))
-        return x + self.feed_forward(self.feed_forward_norm(x))
