@@ -28,12 +28,10 @@ def guess_blindly(pairs: Iterable[Pair]) -> dict[str, float]:
     words = CountVectorizer(ngram_range=(1, 3), token_pattern=r"\w+")
     model = make_pipeline(words, LogisticRegression(solver="liblinear"))
     model.fit(questions[:half], answers[:half])
-    negated = [is_yes for question, is_yes in asked if " not " in question]
     return {
         "questions": len(asked),
         "yes": round(sum(answers) / len(asked), 3),
-        "negated": len(negated),
-        "yes_if_negated": round(sum(negated) / max(1, len(negated)), 3),
+        "negated": sum(" not " in question for question in questions),
         "accuracy": round(model.score(questions[half:], answers[half:]), 3),
     }
 

@@ -21,6 +21,7 @@ from data_prep.captions.facts import Sentence
 from data_prep.captions.pipeline import load_pipeline
 from data_prep.captions.qasrl import roles_of
 from data_prep.captions.records import Caption
+from data_prep.captions.roles import events_in
 from data_prep.captions.words import words_of
 
 Verb = tuple[str, int]  # a sentence's id, and the verb's place in it
@@ -50,7 +51,7 @@ def predicted_spans(folder: Path, pipeline: str = "") -> dict[Verb, set[range]]:
     spans = collections.defaultdict(set)
     for name, doc in zip(tokens, docs, strict=True):
         sentence = Sentence(Caption(name, doc.text), words_of(doc))
-        for event in sentence.events:
+        for event in events_in(sentence.words):  # synthesis itself passes over long sentences
             roles = roles_of(sentence.words, event)
             spans[name, event.verb.index] = {range(role.start, role.end) for role in roles}
     return spans

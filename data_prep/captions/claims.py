@@ -3,23 +3,23 @@
 import dataclasses
 import random
 from collections.abc import Container, Iterator
-from typing import NamedTuple
 
 from data_prep.captions import lexicon
-from data_prep.captions.facts import Action, Picture, Sentence
+from data_prep.captions.counts import counted, is_alone
+from data_prep.captions.facts import Action, Deed, Picture, Sentence
 from data_prep.captions.records import Caption
-from data_prep.captions.templates import VAGUE_NOUNS, counted, mention
+from data_prep.captions.setting import settings_of
+from data_prep.captions.templates import mention
 from data_prep.captions.things import Thing, trait_of, value_of, values
 
 CLAIMS_PER_SENTENCE = 3
 PRESENCE_SHARE = 0.5  # of the things after the first, which would crowd out all other claims
 EXISTENCE_SHARE = 0.5  # of traits are asked as "Is there a red bus?" and not "Is the bus red?"
-# These have several senses, or are often in view without being named.
-UNNOTICED = lexicon.words(
-    "water sand city town light signal station camera board case range post track adult male "
-    "female vessel batter wave brush home_plate glass platform"
-)
+HAVING_SHARE = 0.3  # of what is held or worn is asked as "Does he have a kite?"
+WORN = ("clothing", "jewelry")  # noticed where they are the subject, as in a shop
+APART = ("place", *WORN)  # are exchanged only among themselves
 NOTICED_CLOTHES = lexicon.words("hat tie dress suit helmet")
+MOVEMENTS = lexicon.words("walk run jump fly ride skate drink")  # go unsaid beside other deeds
 OPPOSITES = {
     "left of": "sides",
     "right of": "sides",
@@ -35,13 +35,6 @@ OPPOSITES = {
 NUMBER_WORDS = list(lexicon.NUMBERS)
 
 
-class Wording(NamedTuple):
-    """With {} for the open word."""
-
-    plain: str
-    negated: str
-
-
 @dataclasses.dataclass(slots=True, eq=False)
 class Claim:
     caption: Caption
@@ -49,7 +42,7 @@ class Claim:
     word: str
     text: str  # the word as it goes into the wording: "a kite"
     possible: Container[str]  # the words that may be true of this picture too
-    wording: Wording
+    wording: str  # with {} for the word
 
 
 def claims_of(picture: Picture, rng: random.Random) -> Iterator[Claim]:
@@ -65,6 +58,9 @@ def claims_of(picture: Picture, rng: random.Random) -> Iterator[Claim]:
     for sentence in picture.sentences:
         if sentence.is_plain:
             yield from new(list(_Claims(sentence, picture, rng)), CLAIMS_PER_SENTENCE)
+    for caption, aspect, value in settings_of(picture, rng):
+        possible = aspect.compatible if value in aspect.compatible else {value}
+        yield Claim(caption, (*aspect.cues,), value, value, possible, rng.choice(aspect.wordings))
     given = [
         _presence(thing, picture, picture.captions[0], False, rng)
         for thing in picture.given
@@ -73,10 +69,12 @@ def claims_of(picture: Picture, rng: random.Random) -> Iterator[Claim]:
     yield from new(given, len(given))
 
 
-def _is(be: str, subject: str, rest: str) -> Wording:
-    return Wording(
-        f"{be.capitalize()} {subject} {rest}?", f"Is it true that {subject} {be} not {rest}?"
-    )
+def _is(be: str, subject: str, rest: str) -> str:
+    return f"{be.capitalize()} {subject} {rest}?"
+
+
+def _does(thing: Thing, subject: str, rest: str) -> str:
+    return f"{'Do' if thing.plural else 'Does'} {subject} {rest}?"
 
 
 def _leads(thing: Thing, trait: str) -> bool:
@@ -84,19 +82,24 @@ def _leads(thing: Thing, trait: str) -> bool:
     return trait == thing.predicated and any(trait_of(w) == "size" for w in thing.modifiers[:1])
 
 
-def _there(thing: Thing, rest: str) -> Wording:
+def _there(thing: Thing, rest: str) -> str:
     return _is(thing.be, "there", rest if thing.number == "one" else f"any {rest}")
 
 
 def _presence(
     thing: Thing, picture: Picture, caption: Caption, is_topic: bool, rng: random.Random
 ) -> Claim:
-    wordings = [_there(thing, "{}"), _there(thing, "{}"), _there(thing, "{} in the picture")]
+    wordings = [
+        _there(thing, "{}"),
+        _there(thing, "{}"),
+        _there(thing, "{} in the picture"),
+        "Do you see {}?",
+    ]
     if is_topic or lexicon.is_a(thing.noun, "room"):
         wordings += [_is(thing.be, "these" if thing.plural else "this", "{}")] * 2
         if thing.number == "one":
-            wordings.append(Wording("Does this look like {}?", "Is it true that this is not {}?"))
-    context = ("presence", thing.number, "place" if thing.realm == "place" else "")
+            wordings.append("Does this look like {}?")
+    context = ("presence", thing.number, thing.realm if thing.realm in APART else "")
     wording = rng.choice(wordings)
     return Claim(caption, context, thing.noun, thing.indefinite(), picture.possible, wording)
 
@@ -114,7 +117,8 @@ class _Claims:
             if thing.count == 0:
                 continue
             is_topic = thing is self.sentence.topic
-            if self._is_noticed(thing) and (is_topic or self.rng.random() < PRESENCE_SHARE):
+            is_noticed = thing.is_noticed or (is_topic and thing.realm in WORN)
+            if is_noticed and (is_topic or self.rng.random() < PRESENCE_SHARE):
                 is_topic &= not self.sentence.is_listed(thing)
                 yield _presence(thing, self.picture, self.sentence.caption, is_topic, self.rng)
             yield from self._traits(thing)
@@ -122,34 +126,28 @@ class _Claims:
         for action in self.sentence.actions:
             yield from self._nouns(action)
             yield from self._opposites(action)
+        for deed in self.sentence.deeds:
+            yield from self._deed(deed)
+        yield from self._belonging()
 
     def _claim(
-        self, context: tuple[str, ...], word: str, text: str, possible: Container[str], how: Wording
+        self, context: tuple[str, ...], word: str, text: str, possible: Container[str], how: str
     ) -> Claim:
         return Claim(self.sentence.caption, context, word, text, possible, how)
-
-    def _is_noticed(self, thing: Thing) -> bool:
-        """Whether captions would mention such a thing, so that their silence means no."""
-        if thing.noun in UNNOTICED or thing.noun in VAGUE_NOUNS - {"person"}:
-            return False
-        if thing.realm in ("scenery", "part", "clothing"):
-            return False
-        if thing.realm == "object":  # a scene of shapes has more than its captions tell
-            return False
-        return bool(thing.realm) or (
-            thing is self.sentence.topic and thing.determiner in ("a", "an")
-        )
 
     def _traits(self, thing: Thing) -> Iterator[Claim]:
         for trait, value in thing.traits.items():
             if " and " in value or thing.is_selection:
                 continue
+            if trait in lexicon.RELATIVE_TRAITS and thing.realm != "object":
+                continue
             possible = set().union(*map(values, self.picture.values_for(thing, trait)))
             if thing.realm != "object":  # a colour that no noun got may still be this one's
                 possible |= {lexicon.SPELLINGS.get(word, word) for word in self.picture.words}
-            possible.update(*(close for close in lexicon.CLOSE_COLORS if close & possible))
+            possible.update(*(close for close in lexicon.CLOSE_VALUES if close & possible))
             said = (w.lower for w in thing.modifiers if value_of(w, thing.noun) == value)
-            text = next(said, value)
+            is_made = trait == "material" and thing.realm != "object"
+            text = value if is_made else next(said, value)
             rest = thing.described(without=trait)
             # Of several shapes, only "the cube is red" rules out that there is a blue one.
             is_only = trait == thing.predicated if thing.realm == "object" else rest == thing.name
@@ -158,7 +156,8 @@ class _Claims:
                 phrase = f"{size}{space}{{}} {rest}"
                 wording = _there(thing, thing.indefinite(phrase))
             else:
-                wording = _is(thing.be, self.picture.reference(thing, without=trait), "{}")
+                it = self.picture.reference(thing, without=trait)
+                wording = _is(thing.be, it, "made of {}" if is_made else "{}")
             kind = thing.noun if trait in ("color", "material") else thing.realm
             yield self._claim((trait, kind), value, text, possible, wording)
 
@@ -166,23 +165,42 @@ class _Claims:
         things = counted(thing, self.sentence, self.picture)
         if things and thing.count and 1 < thing.count < len(NUMBER_WORDS):
             word = NUMBER_WORDS[thing.count]
-            # Where there are three there are also two, so the question says "exactly".
-            wording = _is("are", "there", f"exactly {{}} {things}")
+            wording = _is("are", "there", f"{{}} {things}")
             yield self._claim(("count", thing.realm), word, word, {word}, wording)
+        if thing is self.sentence.topic and thing.realm in ("animal", "vehicle"):
+            word = "more than" if thing.plural else "only"
+            if thing.plural or is_alone(thing, self.picture):
+                wording = f"Is there {{}} one {thing.noun}?"
+                yield self._claim(("several", thing.noun), word, word, {word}, wording)
+
+    def _deed(self, deed: Deed) -> Iterator[Claim]:
+        if deed.word not in MOVEMENTS:
+            wording = _is(deed.subject.be, self.picture.subject(deed.subject, self.rng), "{}")
+            context = ("deed", deed.subject.realm)
+            yield self._claim(context, deed.word, deed.text, self.picture.possible, wording)
+
+    def _belonging(self) -> Iterator[Claim]:
+        owner, thing = self.sentence.topic, self.sentence.belonging
+        if owner and thing and (thing.is_noticed or thing.noun in NOTICED_CLOTHES):
+            wording = _does(owner, self.picture.subject(owner, self.rng), "have {}")
+            context, text = ("belonging", owner.realm), thing.indefinite()
+            yield self._claim(context, thing.noun, text, self.picture.possible, wording)
 
     def _nouns(self, action: Action) -> Iterator[Claim]:
         """An adversarial noun takes the place of the subject or of the target."""
         subject, target, possible = action.subject, action.target, self.picture.possible
-        if not target or target.noun == subject.noun:
-            return
-        if self._is_noticed(subject) and subject.realm:
+        if subject.is_noticed:
             rest = f"{{}} {action.predicate} {mention(action, self.picture)}"
             context: tuple[str, ...] = ("subject", subject.number, subject.realm, action.verb)
             text = subject.indefinite()
             yield self._claim(context, subject.noun, text, possible, _there(subject, rest))
         is_worn = action.lemma == "wear" and target.noun in NOTICED_CLOTHES
-        if target.realm and (self._is_noticed(target) or is_worn):
-            wording = _is(subject.be, self.picture.reference(subject), f"{action.predicate} {{}}")
+        if target.is_noticed or is_worn:
+            it = self.picture.subject(subject, self.rng)
+            wording = _is(subject.be, it, f"{action.predicate} {{}}")
+            is_had = action.predicate in ("holding", "carrying", "wearing")
+            if is_had and target.realm != "person" and self.rng.random() < HAVING_SHARE:
+                wording = _does(subject, it, "have {} on" if is_worn else "have {}")
             context = ("target", subject.realm, action.predicate)
             bare = action.lemma == "play" and target.noun in lexicon.SPORTS
             text = target.name if bare else target.indefinite()
@@ -191,7 +209,7 @@ class _Claims:
             yield self._claim(context, target.noun, text, possible, wording)
 
     def _opposites(self, action: Action) -> Iterator[Claim]:
-        subject, it = action.subject, self.picture.reference(action.subject)
+        subject, it = action.subject, self.picture.subject(action.subject, self.rng)
         posture = lexicon.POSTURES.get(action.lemma)
         if posture and subject.realm in ("person", "animal") and " " not in action.verb:
             possible = {lexicon.POSTURES.get(verb, "") for verb in self.picture.verbs}
@@ -200,6 +218,6 @@ class _Claims:
             text = "lying down" if posture == "lie" else action.verb
             wording = _is(subject.be, it, "{}")
             yield self._claim(("posture", subject.realm), posture, text, possible, wording)
-        if action.target and (axis := OPPOSITES.get(word := action.preposition)):
+        if axis := OPPOSITES.get(word := action.preposition):
             wording = _is(subject.be, it, f"{{}} {self.picture.reference(action.target)}")
             yield self._claim((axis, subject.realm), word, word, {word}, wording)

@@ -12,39 +12,42 @@ def words(text: str) -> frozenset[str]:
 def _read_nouns() -> tuple[dict[str, list[str]], dict[str, set[str]], dict[str, set[str]]]:
     kinds: dict[str, list[str]] = collections.defaultdict(list)
     synonyms = collections.defaultdict(set)
-    suggested: dict[str, set[str]] = {}
+    suggested = collections.defaultdict(set)
     for line in Path(__file__).with_name("nouns.txt").read_text("utf-8").splitlines():
         if line.startswith("#") or not line:
             continue
         word, sign, rest = line.partition(" > " if " > " in line else ": ")
         if sign == " > ":
-            suggested[word] = set(rest.split(", "))
+            suggested[word].update(rest.split(", "))
             continue
         kinds.setdefault(word, [])
         for group in (entry.split("=") for entry in rest.split(", ")):
             for member in group:
                 kinds[member].append(word)
                 synonyms[member].update(group)
-    return dict(kinds), dict(synonyms), suggested
+    return dict(kinds), dict(synonyms), dict(suggested)
 
 
 NOUNS, _SYNONYMS, _SUGGESTED = _read_nouns()  # each noun's kinds come first
 
 COLORS = words(
     "black white gray red green blue yellow orange pink purple brown tan beige silver gold cyan "
-    "teal turquoise maroon violet magenta"
+    "teal turquoise maroon violet magenta burgundy"
 )
-# One speaker's colour is another's, so these never make each other false.
-CLOSE_COLORS = [
-    words(group)
-    for group in ("gray silver", "brown tan beige", "gold yellow", "red maroon", "purple violet")
+# One speaker's colour or material is another's, so these never make each other false.
+CLOSE_VALUES = [
+    *map(words, ("gray silver", "brown tan beige", "gold yellow", "red maroon burgundy")),
+    *map(words, ("purple violet", "blue teal turquoise", "ceramic clay porcelain")),
+    *map(words, ("metal copper brass bronze", "wood bamboo wicker", "stone marble concrete")),
+    *map(words, ("cotton linen denim", "leather suede")),
 ]
 # The values of a trait exclude each other.
 TRAITS = {
     "color": COLORS,
     "size": words("large small"),
     "material": words(
-        "wood metal rubber plastic glass brick stone leather concrete ceramic cardboard marble"
+        "wood metal rubber plastic glass brick stone leather concrete ceramic cardboard marble "
+        "clay porcelain copper brass bronze bamboo wicker cotton silk wool linen denim velvet suede"
     ),
     "finish": words("shiny matte"),
     "age": words("young old"),
@@ -53,8 +56,8 @@ TRAITS = {
     "opening": words("open closed"),
     "tidiness": words("clean dirty"),
     "moisture": words("wet dry"),
-    "weather": words("sunny cloudy"),
 }
+RELATIVE_TRAITS = words("size height")  # one speaker's small dog is another's large one
 TRAIT_OF = {value: trait for trait, values in TRAITS.items() for value in values}
 SPELLINGS = {
     **dict.fromkeys(("big", "huge", "giant"), "large"),
@@ -62,7 +65,7 @@ SPELLINGS = {
     **dict.fromkeys(("older", "elderly"), "old"),
     **dict.fromkeys(("metallic", "steel", "iron"), "metal"),
     **{"grey": "gray", "golden": "gold", "wooden": "wood", "cement": "concrete"},
-    **{"busy": "crowded", "messy": "dirty", "overcast": "cloudy"},
+    **{"busy": "crowded", "messy": "dirty", "woolen": "wool"},
 }
 NUMBERS = {
     word: number
@@ -80,15 +83,16 @@ MASS_NOUNS = words(
     "ketchup mustard gravy cereal sushi soup candy chocolate frosting icing ice_cream produce wine "
     "beer coffee tea juice orange_juice milk soda champagne luggage baggage furniture equipment "
     "gear clothing attire silverware paper toilet_paper graffiti artwork smoke hair fur wildlife "
-    "livestock traffic fruit air pavement"
+    "livestock traffic fruit air pavement jewelry ice fog"
 )
 PLURAL_NOUNS = words(
     "scissors pants jeans shorts trousers glasses sunglasses eyeglasses goggles clothes woods "
-    "cattle police"
+    "cattle police leggings"
 )
 # In "a picture of dogs" and "a pair of dogs", the thing is the dogs.
 PICTURES = words(
-    "picture photo photograph image view shot closeup close-up up scene snapshot portrait pic"
+    "picture photo photograph image view shot closeup close-up up scene snapshot portrait pic "
+    "illustration drawing sketch rendering silhouette footage video film detail"
 )
 AMOUNTS = words(
     "group bunch couple pair herd flock crowd lot number variety assortment collection set pile "
@@ -102,8 +106,22 @@ ABSTRACT_NOUNS = (PICTURES | AMOUNTS) - words("crowd team family") | words(
     "something item other one size color shape style time day night morning evening afternoon "
     "sunset dusk dawn winter summer weather game match trick action attention fun use order "
     "process midair mid-air motion position direction setting environment wild nature focus "
-    "somebody landmark scenery fixture interior exterior base reflection event activity"
+    "somebody landmark scenery fixture interior exterior base reflection event activity blend "
+    "mix print pattern design finish fit look feel quality fabric material touch edition vector "
+    "hour week month year season weekend holiday"
 )
+# Too broad to be an answer.
+VAGUE_NOUNS = words(
+    "meal dinner lunch breakfast snack dish topping ingredient condiment produce veggie pet "
+    "wildlife livestock treat sweet engine person object food clothes"
+)
+# These have several senses, or are often in view without being named.
+UNNOTICED = words(
+    "water sand city town light signal station camera board case range post track adult male "
+    "female vessel batter wave brush home_plate glass platform island bar rail"
+)
+GROUPS = words("audience crowd team family couple police")
+FLAT = words("plate platter tray")  # things are on these containers, and in the others
 POSTURES = {"sit": "sit", "stand": "stand", "lie": "lie", "lay": "lie", "walk": "walk"}
 STATIVE_VERBS = words(
     "have contain include feature show depict consist seem appear want like need know belong say "

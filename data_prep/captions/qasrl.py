@@ -14,12 +14,12 @@ COMPLETE_VERBS = lexicon.words(
     "sit stand walk smile pose fly park sleep graze run jump ski surf skateboard drive play eat "
     "wait rest float swim land stop travel work"
 )
-INCOMPLETE_VERBS = lexicon.words("get take make look put go use come")
+INCOMPLETE_VERBS = lexicon.words("get take make look put go use come hold wear carry")
 STILL_VERBS = lexicon.words("sit rest hang have contain lean grow float hold fly")
 CLAUSE_SLOTS = {"said": "something", "intended": "to do something"}
 CONTRACTIONS = {"'s": "is", "'re": "is", "'m": "is", "'ve": "has", "'ll": "will", "'d": "would"}
 CONTRACTIONS |= {"ca": "can", "wo": "will"}
-MAX_ANSWER_WORDS = 12
+MAX_ANSWER_WORDS = 6  # a longer phrase is cut before its first loose end, as people answer briefly
 PRONOUNS = lexicon.words("something anything someone somebody nothing other one")  # tagged as nouns
 RUN_ON_VERBS = lexicon.words(
     "playing sitting standing holding wearing looking laying eating watching"
@@ -37,15 +37,13 @@ def phrase_questions(words: Sequence[Word], event: Event) -> Iterator[tuple[str,
     if not _is_in_view(event):
         return
     for question, start, end in roles_of(words, event):
-        if _names_something(answer := words[start:end]):
+        if _names_something(answer := _shortened(words[start:end])):
             yield question, text_of(answer)
 
 
 def _is_in_view(event: Event) -> bool:
-    if event.passive:
-        return event.lemma not in ("take", "see", "show", "picture")  # these tell of the photograph
-    if event.verb.tag in ("VBD", "VBN") and not event.auxiliaries:
-        return False  # a caption that seems to be in the past tense has been parsed wrongly
+    if not event.is_in_view or event.passive:
+        return event.is_in_view
     if "to" in event.auxiliaries and verb_lemma(event.verb.head.lower) not in INTENDING_VERBS:
         return False  # a purpose: "stopping to take a break"
     if not event.subject:
@@ -55,9 +53,20 @@ def _is_in_view(event: Event) -> bool:
     return is_person(event.subject) or singular(doer) in lexicon.NOUNS or event.lemma in STILL_VERBS
 
 
+def _shortened(answer: Sequence[Word]) -> Sequence[Word]:
+    ends = (
+        place
+        for place, (before, word) in enumerate(itertools.pairwise(answer), 1)
+        if word.dep == "prep" and word.lower != "of" and before.tag.startswith("NN")
+    )
+    return answer[: next(ends, None)] if len(answer) > MAX_ANSWER_WORDS else answer
+
+
 def _names_something(answer: Sequence[Word]) -> bool:
     """Not a pronoun, nor a phrase that breaks off or runs on into the next clause."""
     if not 0 < len(answer) <= MAX_ANSWER_WORDS:
+        return False
+    if any(word.tag in ("VBZ", "VBP") for word in answer) or answer[0].lower in ("while", "when"):
         return False
     last = answer[-1]
     is_noun = singular(last.lower) in lexicon.NOUNS or (

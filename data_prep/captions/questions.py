@@ -9,33 +9,36 @@ from typing import TYPE_CHECKING
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from data_prep.captions import templates
+from data_prep.captions.counts import count_questions
 from data_prep.captions.facts import Picture, Sentence
+from data_prep.captions.kinds import kind_questions
 from data_prep.captions.qasrl import phrase_questions
-from data_prep.captions.records import Caption, Pair
+from data_prep.captions.records import Asked, Caption, Pair
 from data_prep.captions.rewording import reworded
+from data_prep.captions.templates import template_questions
 from data_prep.captions.words import sentences_of, words_of
-from data_prep.captions.yes_no import Verdict, verdicts
+from data_prep.captions.yes_no import exchange_questions
 
 if TYPE_CHECKING:
     from spacy.language import Language
 
 REWORDED_SHARE = 0.35  # of template questions are offered to the rules
-# A handful of images has too few words to exchange, so these lend theirs.
+# A handful of images has too few words to exchange, so these captions of no image lend theirs.
 FEW_IMAGES = 10
 STAND_INS = ("A dog.", "A horse.", "A bus.", "A pizza.", "A woman.", "A beach.", "Cows.", "Boats.")
 
 
 def pairs_of(images: Sequence[Sequence[Caption]], nlp: "Language", seed: str) -> list[Pair]:
     rng = random.Random(seed)
-    stand_ins = [[Caption(f"\0{text}", text)] for text in STAND_INS if len(images) < FEW_IMAGES]
+    stand_ins = [[Caption("", text)] for text in STAND_INS if len(images) < FEW_IMAGES]
     pictures = _parse([*images, *stand_ins], nlp)
-    answered = collections.defaultdict(list)
-    for verdict in verdicts(pictures, _closeness(nlp), rng):
-        answered[verdict.caption.image].append(verdict)
+    own = pictures[: len(images)]
+    shared = collections.defaultdict(list)  # the questions that take two pictures to make
+    for asked in (*count_questions(own, rng), *exchange_questions(pictures, _closeness(nlp), rng)):
+        shared[asked.caption.image].append(asked)
     pairs: list[Pair] = []
-    for picture in pictures[: len(images)]:
-        made = _pairs(picture, answered[picture.captions[0].image], rng)
+    for picture in own:
+        made = _pairs(picture, shared[picture.captions[0].image], rng)
         distinct: dict[tuple[str, str], Pair] = {}
         for pair in made:
             distinct.setdefault((pair.question, pair.answer), pair)
@@ -68,23 +71,16 @@ def _closeness(nlp: "Language") -> Callable[[str, str], float]:
     return lambda one, other: round(float(direction(one).dot(direction(other))), 4)
 
 
-def _pairs(picture: Picture, answered: Sequence[Verdict], rng: random.Random) -> Iterator[Pair]:
-    def pair(caption: Caption, question: str, answer: str, kind: str, method: str) -> Pair:
-        image, text, _, split = caption
+def _pairs(picture: Picture, shared: Sequence[Asked], rng: random.Random) -> Iterator[Pair]:
+    def pair(asked: Asked, method: str) -> Pair:
+        (image, text, _, split), question, answer, kind = asked
         return Pair(image, question, answer.lower(), kind, method, text, picture.objects, split)
 
-    def templated(caption: Caption, question: str, answer: str, kind: str) -> Iterator[Pair]:
-        yield pair(caption, question, answer, kind, "template")
-        if rng.random() < REWORDED_SHARE and (other := reworded(question, rng)) != question:
-            yield pair(caption, other, answer, kind, "rule")
-
+    for asked in (*template_questions(picture, rng), *kind_questions(picture, rng), *shared):
+        yield pair(asked, "template")
+        if rng.random() < REWORDED_SHARE:  # one that comes back unchanged is dropped as a repeat
+            yield pair(asked._replace(question=reworded(asked.question, rng)), "rule")
     for sentence in picture.sentences:
-        for asked in templates.questions_about(sentence, picture, rng):
-            yield from templated(sentence.caption, *asked)
         for event in sentence.events:
             for question, answer in phrase_questions(sentence.words, event):
-                yield pair(sentence.caption, question, answer, "phrase", "qasrl")
-    for asked in templates.questions_about_given(picture, rng):
-        yield from templated(picture.captions[0], *asked)
-    for caption, question, answer in answered:
-        yield from templated(caption, question, answer, "yes/no")
+                yield pair(Asked(sentence.caption, question, answer, "phrase"), "qasrl")

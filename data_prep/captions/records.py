@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-TYPES = ("yes/no", "object", "number", "color", "location", "phrase")
+TYPES = ("yes/no", "object", "number", "color", "location", "setting", "choice", "phrase")
 METHODS = ("template", "rule", "paraphrase", "back_translation", "qasrl")
 
 
@@ -12,6 +12,13 @@ class Caption(NamedTuple):
     text: str
     objects: Sequence[str] = ()  # object words, if the source has them
     split: str = ""
+
+
+class Asked(NamedTuple):
+    caption: Caption
+    question: str
+    answer: str
+    type: str
 
 
 class Pair(NamedTuple):

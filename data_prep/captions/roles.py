@@ -28,13 +28,19 @@ REPORTING_VERBS = lexicon.words(
 )
 INTENDING_VERBS = lexicon.words("try attempt prepare want wait learn plan pretend begin start hope")
 UNACCOMPANIED_VERBS = lexicon.words("show see picture display use wear have")  # take no "with"
+# All that happens to people in pictures. Any other passive of theirs is a wrong parse, or news.
+PASSIVES_OF_PEOPLE = lexicon.words(
+    "dress seat gather surround cover wrap pull tow hold carry line crouch bend huddle follow feed"
+)
+OF_THE_PHOTOGRAPH = lexicon.words("take see show picture isolate photograph")
+PRESENT = lexicon.words("is are 's 're am be being to")
 MEALS = lexicon.words("meal breakfast lunch dinner")
 # One can lay a head or walk a dog, but not sit a bench.
 OBJECTS_OF_MOTION: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("sit", "stand", "lie", "lay", "go"), ("part",)),
+    **dict.fromkeys(("sit", "stand", "lie", "lay", "go", "pose"), ("part",)),
     "walk": ("animal", "vehicle"),
 }
-IDIOMS = {("take", "place"), ("take", "part"), ("take", "care"), ("make", "way"), ("have", "fun")}
+IDIOMS = lexicon.words("take_place take_part take_care make_way have_fun set_sun")
 TIME_LINKS = lexicon.words("during after before since until while when")
 # "On" in "sitting on a bench" is a place, but not in "talking on a phone".
 BOUND_PREPOSITIONS = {
@@ -66,6 +72,17 @@ class Event:
     subject: Word | None
     object: Word | None
     complements: list[Complement]
+
+    @property
+    def is_in_view(self) -> bool:
+        """Whether a picture can show it, unlike what has happened or will."""
+        if not PRESENT.issuperset(self.auxiliaries):
+            return False
+        if not self.passive:  # in a caption, a bare past tense is a wrong parse or a story
+            return bool(self.auxiliaries) or self.verb.tag not in ("VBD", "VBN")
+        if self.subject and is_person(self.subject):
+            return self.lemma in PASSIVES_OF_PEOPLE
+        return self.lemma not in OF_THE_PHOTOGRAPH
 
     @property
     def participle(self) -> str:
@@ -115,7 +132,7 @@ def _makes_sense(event: Event) -> bool:
         return False  # the parser has taken a preposition for a particle
     if direct and lemma in OBJECTS_OF_MOTION and _realm(direct) not in OBJECTS_OF_MOTION[lemma]:
         return False  # the caption has lost a preposition
-    if direct and (lemma, direct.lower) in IDIOMS:
+    if direct and f"{lemma} {direct.lower}" in IDIOMS:
         return False
     is_lifeless = event.subject is not None and _realm(event.subject) in LIFELESS
     return event.passive or not (is_lifeless and lemma in MINDFUL_DEEDS)

@@ -5,7 +5,9 @@ import contextlib
 import dataclasses
 import gc
 import itertools
+import logging
 import multiprocessing
+import textwrap
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
@@ -24,6 +26,8 @@ from data_prep.datasets.rows import Row
 from data_prep.datasets.table import Table
 from universal_vqa.errors import UserError, choose
 from universal_vqa.files import replacing
+
+logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,19 +88,56 @@ def write_pairs(table: Table, out: Path, options: Options) -> collections.Counte
     return counts
 
 
+@dataclasses.dataclass
+class Tally:
+    """How much was read, and how much of it gave nothing."""
+
+    captions: int = 0
+    pictures: int = 0
+    barren_captions: int = 0
+    barren_pictures: int = 0
+    example: str = ""
+
+    def add(self, chunk: Chunk, pairs: Iterable[Pair]) -> None:
+        fruitful = {(pair.image, pair.caption) for pair in pairs}
+        for captions in chunk:
+            barren = [c for c in captions if (c.image, c.text) not in fruitful]
+            self.captions += len(captions)
+            self.pictures += 1
+            self.barren_captions += len(barren)
+            if len(barren) == len(captions):
+                self.barren_pictures += 1
+                self.example = self.example or textwrap.shorten(barren[0].text, 80)
+
+    def report(self) -> None:
+        logger.info(
+            f"Read {self.captions:,} captions of {self.pictures:,} pictures; "
+            f"{self.barren_captions:,} of the captions gave no question."
+        )
+        if self.barren_pictures:
+            logger.warning(
+                f"Left out {self.barren_pictures:,} of {self.pictures:,} pictures that got no "
+                f"question, first the one captioned {self.example!r}. A caption should say in "
+                "English what is to be seen."
+            )
+
+
 def _pairs(chunks: Iterator[Chunk], count: int, options: Options) -> Iterator[Pair]:
+    tally = Tally()
     with (
         tqdm(total=count, unit=" captions", disable=None, leave=False) as progress,
         contextlib.closing(_answered(chunks, options)) as results,
     ):
-        for captions, pairs in results:
+        for chunk, pairs in results:
             yield from pairs
-            progress.update(captions)
+            tally.add(chunk, pairs)
+            progress.update(sum(map(len, chunk)))
+    tally.report()
 
 
 def _answered(
     chunks: Iterator[Chunk], options: Options
-) -> Generator[tuple[int, list[Pair]], None, None]:
+) -> Generator[tuple[Chunk, list[Pair]], None, None]:
     """In order. Only a few chunks are under way at a time, however slowly the pairs are taken."""
     first = list(itertools.islice(chunks, options.workers or usable_cores()))
     jobs = enumerate(itertools.chain(first, chunks))
@@ -118,7 +159,7 @@ def _answered(
         pool.shutdown(cancel_futures=True)
 
 
-def _work(number: int, chunk: Chunk, seed: int, pipeline: str) -> tuple[int, list[Pair]]:
+def _work(number: int, chunk: Chunk, seed: int, pipeline: str) -> tuple[Chunk, list[Pair]]:
     from data_prep.captions.questions import pairs_of
 
-    return sum(map(len, chunk)), pairs_of(chunk, load_pipeline(pipeline), f"{seed}/{number}")
+    return chunk, pairs_of(chunk, load_pipeline(pipeline), f"{seed}/{number}")

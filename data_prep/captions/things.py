@@ -18,6 +18,7 @@ FROM_NOUNS = lexicon.words("covered lined filled capped topped shaped colored th
 SHAPE_SPELLINGS = SPELLINGS | {"shiny": "metal", "matte": "rubber"}  # as in CLEVR
 SHAPE_NAMES = {"thing": "object", "ball": "sphere", "block": "cube"}
 INEXACT = lexicon.words("or to than least about almost nearly number - /")  # before a number
+KIN = lexicon.words("mother mom parent adult baby male female")  # may be animals, beside one
 DENIALS = lexicon.words("no without")
 
 
@@ -53,6 +54,14 @@ class Thing:
     def is_selection(self) -> bool:
         """ "There are two red cubes" picks some out, and says nothing of "the cubes"."""
         return self.realm == "object" and self.count is not None
+
+    @property
+    def is_noticed(self) -> bool:
+        """Whether captions would mention such a thing, so that their silence means no."""
+        if self.noun in lexicon.UNNOTICED or self.noun in lexicon.VAGUE_NOUNS - {"person"}:
+            return False
+        # A scene of shapes has more than its captions tell.
+        return self.realm not in ("", "scenery", "part", "clothing", "jewelry", "object")
 
     def indefinite(self, phrase: str = "") -> str:
         return with_article(phrase or self.name) if self.number == "one" else phrase or self.name
@@ -105,9 +114,10 @@ def things_in(words: Sequence[Word]) -> list[Thing]:
         outer = None
         if _at(words, head.index + 1) == "of" and (thing.noun in AMOUNTS or thing.noun in PICTURES):
             outer = thing
-        elif _is_sound(thing, head):
+        elif _is_sound(thing, head) and not _is_alternative(words, thing):
             things.append(thing)
-    return things
+    has_animal = any(thing.realm == "animal" for thing in things)
+    return [thing for thing in things if not (has_animal and thing.noun in KIN)]
 
 
 def given_thing(phrase: str) -> Thing:
@@ -120,6 +130,10 @@ def given_thing(phrase: str) -> Thing:
 
 def _at(words: Sequence[Word], index: int) -> str:
     return words[index].lower if 0 <= index < len(words) else ""
+
+
+def _is_alternative(words: Sequence[Word], thing: Thing) -> bool:
+    return any(word.lower == "or" for word in words[max(0, thing.start - 1) : thing.end + 1])
 
 
 def _tells_of_shapes(words: Sequence[Word]) -> bool:
@@ -146,7 +160,8 @@ def _mend_tags(words: Sequence[Word]) -> None:
             follows = before.lower in ("a", "an", "the") or before.tag == "CD" or trait_of(before)
             modifies = word.tag == "JJ" and after.tag.startswith(("NN", "JJ", "CC", ",", "HYPH"))
             compound = singular(f"{before.lower} {word.lower}") in NOUNS
-            if compound or (follows and not modifies):
+            ends_name = before.tag == "NN" and word.tag == "JJ"  # "a gemstone pendant"
+            if compound or ((follows or ends_name) and not modifies):
                 word.tag = "NN" if singular(word.lower) == word.lower else "NNS"
 
 
@@ -253,6 +268,8 @@ def _read_traits(thing: Thing) -> None:
 
 def _is_sound(thing: Thing, head: Word) -> bool:
     """Leaves out names, misspellings, abstractions, and verbs that were tagged as nouns."""
+    if thing.noun == "top" and thing.traits:  # "a black cotton top"
+        return True
     if thing.noun in lexicon.ABSTRACT_NOUNS or thing.noun in lexicon.SPORTS - {"frisbee"}:
         return False
     if thing.plural and thing.determiner in SINGULAR_DETERMINERS:  # "a giraffe stands"

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from spacy.tokens import Doc
 
 MAX_WORDS = 60  # of a sentence; a longer one is a list of keywords or will be parsed wrongly
+BREAK = re.compile(r"(?<=\w{3}[.!?])\s|[;|\N{BULLET}\N{EM DASH}]|:\s|\s(?:--|\N{EN DASH})\s")
+# Advice, advertising and remarks speak to the reader, and not of the picture.
+ADDRESS = re.compile(r"\b(?:i|we|your?)\b(?![-.])|^\s*(?:how|what|why|where)\b", re.IGNORECASE)
 
 
 @dataclasses.dataclass(slots=True, eq=False)
@@ -36,11 +39,13 @@ class Word:
 
 def sentences_of(caption: str) -> Iterator[str]:
     """As the parser reads best: ending in a full stop, with capitals only on names."""
-    caption = re.sub(r"<[^<>]*>|\([^()]*\)|\[[^\[\]]*\]|https?://\S+", " ", caption)
+    caption = re.sub(r"</?(?:p|li|br|div|h\d)\b[^<>]*>", ";", caption)
+    caption = re.sub(r"<[^<>]*>|\([^()]*\)|\[[^\[\]]*\]|https?://\S+|[#@]\w+", " ", caption)
     caption = caption.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").replace("&", " and ")
-    for sentence in re.split(r"(?<=\w{3}[.!?])\s|;", caption):
+    caption = re.sub(r" +(?=[.,!?:](?: |$)|'s\b)|(?<=close) +(?=- up)|(?<=close -) ", "", caption)
+    for sentence in BREAK.split(caption):
         parts = re.sub(r"[^\w\s,:'\"/.-]|_", " ", sentence).strip(" .,'\"-").split()
-        if sentence.endswith("?") or not 0 < len(parts) <= MAX_WORDS:
+        if sentence.endswith("?") or not 0 < len(parts) <= MAX_WORDS or ADDRESS.search(sentence):
             continue
         shouted = 2 * sum(part[0].isupper() for part in parts) > len(parts)
         kept = (

@@ -1,4 +1,4 @@
-"""Yes/no questions whose wording does not give the answer away.
+"""Yes/no questions, and choices between two words, whose wording does not give the answer away.
 
 Captions make claims, each with one open word: the man is holding "a kite". Two pictures whose
 claims are alike exchange their words. Each is asked with its own word (yes) and with the other's
@@ -8,44 +8,64 @@ claims are alike exchange their words. Each is asked with its own word (yes) and
 import collections
 import itertools
 import random
+import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 from data_prep.captions import lexicon
 from data_prep.captions.claims import Claim, claims_of
 from data_prep.captions.facts import Picture
 from data_prep.captions.inflection import plural, singular, with_article
-from data_prep.captions.records import Caption
+from data_prep.captions.records import Asked
 from data_prep.captions.things import Thing, trait_of
 
-NEGATED_SHARE = 0.08
+NEGATED_SHARE = 0.006  # of "Is there ...?"; people negate about one yes/no question in 500
+CHOICE_SHARE = 0.6  # of the exchanges that allow it
+# The closest word is the likeliest to be true after all, and a model that meets no other starts
+# from the hardest cases. So this share of the claims takes any word.
+ANY_WORD_SHARE = 0.25
+EXISTENTIAL = re.compile(r"(Is|Are) there (.*)\?")
+CHOOSABLE = re.compile(r"(Is|Are|Was) (?!there).*")  # "Is there a dog or a cat?" is answered yes
 TRIES = 4  # partners to try for each word
 WITNESSES = 4  # pictures to set against each denial
 
 
-class Verdict(NamedTuple):
-    caption: Caption
-    question: str
-    answer: str
-
-
-def verdicts(
+def exchange_questions(
     pictures: Sequence[Picture], closeness: Callable[[str, str], float], rng: random.Random
-) -> Iterator[Verdict]:
+) -> Iterator[Asked]:
     contexts = collections.defaultdict(list)
     for picture in pictures:
         for claim in claims_of(picture, rng):
             contexts[claim.context].append(claim)
     for claims in contexts.values():
         for one, other in _partners(claims, closeness, rng):
-            negated = rng.random() < NEGATED_SHARE
+            is_negated, is_choice = rng.random() < NEGATED_SHARE, rng.random() < CHOICE_SHARE
             for claim, foil in ((one, other), (other, one)):
-                wording = claim.wording.negated if negated else claim.wording.plain
-                for text, is_true in ((claim.text, True), (foil.text, False)):
-                    yield Verdict(
-                        claim.caption, _fill(wording, text), "no" if is_true == negated else "yes"
-                    )
+                yield from _yes_and_no(claim, foil, is_negated)
+            if is_choice and _are_alternatives(one, other):
+                yield from (_choice(claim, [one, other], rng) for claim in (one, other))
     yield from _denials(pictures, rng)
+
+
+def _yes_and_no(claim: Claim, foil: Claim, is_negated: bool) -> Iterator[Asked]:
+    wording, answers = claim.wording, ("yes", "no")
+    if is_negated and claim.context[0] == "presence" and (there := EXISTENTIAL.fullmatch(wording)):
+        wording, answers = (
+            f"Is it true that there {there[1].lower()} not {there[2]}?",
+            ("no", "yes"),
+        )
+    for text, answer in zip((claim.text, foil.text), answers, strict=True):
+        yield Asked(claim.caption, _fill(wording, text), answer, "yes/no")
+
+
+def _are_alternatives(one: Claim, other: Claim) -> bool:
+    is_alike = lexicon.realm(one.word) == lexicon.realm(other.word)
+    return is_alike and all(CHOOSABLE.fullmatch(claim.wording) for claim in (one, other))
+
+
+def _choice(claim: Claim, both: list[Claim], rng: random.Random) -> Asked:
+    offered = " or ".join(each.text for each in rng.sample(both, 2))
+    answer = re.sub(r"\b(an?|the) ", "", claim.text)
+    return Asked(claim.caption, _fill(claim.wording, offered), answer, "choice")
 
 
 def _fill(wording: str, text: str) -> str:
@@ -55,7 +75,7 @@ def _fill(wording: str, text: str) -> str:
 def _partners(
     claims: list[Claim], closeness: Callable[[str, str], float], rng: random.Random
 ) -> Iterator[tuple[Claim, Claim]]:
-    """Pairs in which each word is false of the other's picture, the closest words first."""
+    """Pairs in which each word is false of the other's picture."""
     rng.shuffle(claims)
     waiting = collections.defaultdict(list)
     for claim in claims:
@@ -67,12 +87,15 @@ def _partners(
         return word not in claim.possible and (word, claim.caption.image) not in used
 
     for within_realm, claim in itertools.product((True, False), claims):
-        if claim not in waiting[claim.word]:
+        if not claim.caption.image or claim not in waiting[claim.word]:  # a stand-in only lends
             continue
         if claim.word not in nearest:
             nearest[claim.word] = sorted(waiting, key=lambda word: -closeness(claim.word, word))
-        words = (word for word in nearest[claim.word] if waiting[word] and is_false(word, claim))
-        if within_realm:
+        order = nearest[claim.word]
+        if takes_any := within_realm and rng.random() < ANY_WORD_SHARE:
+            order = [other.word for other in rng.sample(claims, min(len(claims), TRIES**2))]
+        words = (word for word in order if waiting[word] and is_false(word, claim))
+        if within_realm and not takes_any:
             realm = lexicon.realm(claim.word)
             words = (word for word in words if lexicon.realm(word) == realm)
         others = (other for word in words for other in waiting[word][-TRIES:])
@@ -83,7 +106,7 @@ def _partners(
             yield claim, other
 
 
-def _denials(pictures: Sequence[Picture], rng: random.Random) -> Iterator[Verdict]:
+def _denials(pictures: Sequence[Picture], rng: random.Random) -> Iterator[Asked]:
     """ "There are no cubes" says no to "Is there a cube?" and to "Is there a red cube?".
 
     Each is asked only if another picture gives the same question a yes.
@@ -103,8 +126,8 @@ def _denials(pictures: Sequence[Picture], rng: random.Random) -> Iterator[Verdic
             question = _exists(thing if is_narrower else absent, rng)
             if used.isdisjoint(both := {(denier.image, question), (caption.image, question)}):
                 used |= both
-                yield Verdict(denier, question, "no")
-                yield Verdict(caption, question, "yes")
+                yield Asked(denier, question, "no", "yes/no")
+                yield Asked(caption, question, "yes", "yes/no")
 
 
 def _is_simple(thing: Thing) -> bool:

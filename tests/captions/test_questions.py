@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks import qasrl
 from benchmarks.blind import guess_blindly
-from data_prep.captions import lexicon
+from data_prep.captions import counts, facts, lexicon, yes_no
 from data_prep.captions.pipeline import load_pipeline
 from data_prep.captions.questions import pairs_of
 from data_prep.captions.records import METHODS, TYPES, Caption
@@ -27,6 +27,15 @@ def ask(pipeline):
         return pairs_of(chunk, load_pipeline(pipeline), str(seed))
 
     return pairs
+
+
+@pytest.fixture
+def unthinned(monkeypatch):
+    """Asks every time what is otherwise asked now and then, and uses no pronoun."""
+    monkeypatch.setattr(counts, "ONE_SHARE", 1)
+    monkeypatch.setattr(counts, "ZERO_SHARE", 1)
+    monkeypatch.setattr(yes_no, "CHOICE_SHARE", 1)
+    monkeypatch.setattr(facts, "PRONOUN_SHARE", 0)
 
 
 def answers(pairs, kind):
@@ -67,18 +76,42 @@ def test_the_papers_examples(ask):
         ("The picture shows two green things.", r".* green things", "2"),
         ("The small sphere is yellow.", r"What .*color.* the small sphere\?", "yellow"),
         ("A red metal cube is left of a blue ball.", r"What is left of the blue ball\?", "cube"),
+        ("A dog on a couch.", "How many dogs", "1"),
+        ("A man and two girls at a table.", "How many people", "3"),
+        ("A chocolate cake.", "What (kind|type) of cake is this", "chocolate"),
+        ("A man feeds a seagull.", "What .*bird", "seagull"),
+        ("A bowl of soup.", "What is in the bowl", "soup"),
+        ("A desk with a laptop on it.", "What is on the desk", "laptop"),
+        ("A woman playing tennis.", "What is the woman doing", "playing tennis"),
+        ("A bus in the rain.", ".* the weather", "rainy"),
+        ("A street at night.", "What time of day", "night"),
+        ("A giraffe at the zoo.", "Where (is|was) this|What kind of place", "zoo"),
+        ("<p>Black leather beanbag</p><p>Shop now</p>", "What .*color", "black"),
+        ("red sofa by a window -- stock photo #", "Where|What is the sofa by", "window"),
+        ("close - up of a cat on a bed .", "Where is the cat", "bed"),
+        ("A beaded sun catcher pendant.", "What .* jewelry", "pendant"),
+        ("Black cotton top with matching striped skirt.", "What .*color.* top", "black"),
+        ("Black bracelet with a gold or silver clasp.", "What .*color", "black"),
+        (
+            "A man in a suit with a tie on a bench is holding a cup.",
+            "Who is holding something",
+            "a man",
+        ),
     ],
 )
-def test_questions_that_people_ask(ask, caption, question, answer):
+def test_questions_that_people_ask(ask, unthinned, caption, question, answer):
     assert {pair.answer for pair in ask(caption) if re.match(question, pair.question)} == {answer}
 
 
 @pytest.mark.parametrize(
     "captions, kind",
     [
-        ("A dog on a couch.", "number"),
+        ("A dog beside a puppy.", "number"),
+        (["A dog.", "Some dogs."], "number"),
+        (["A man.", "A crowd."], "number"),
+        (["A sunny beach.", "A foggy beach at night."], "setting"),
         ("A two story building.", "number"),
-        ("A single engine plane.", "number"),
+        ("Some single engine planes.", "number"),
         ("Two or three dogs.", "number"),
         ("Over ten men push a bus.", "number"),
         ("Two men talk to a woman and another man.", "number"),
@@ -91,8 +124,26 @@ def test_questions_that_people_ask(ask, caption, question, answer):
         ("Looking down at a desk.", "phrase"),
     ],
 )
-def test_nothing_is_asked_that_the_captions_leave_open(ask, captions, kind):
+def test_nothing_is_asked_that_the_captions_leave_open(ask, unthinned, captions, kind):
     assert not answers(ask(captions), kind)
+
+
+@pytest.mark.parametrize(
+    "caption, wrong",
+    [
+        ("A skater has slipped on the ice while another reaches at the rail .", "When has"),
+        ("runner prepares to start in her race with sprinter won by sprinter", "won"),
+        ("A beaded sun catcher pendant with copper feathers.", "a catcher"),
+        ("Woven scarf in a light silk blend with long tassels.", "blend"),
+        ("the new terminal on island with quiet sea and setting sun", "setting"),
+        ("A large chicken walking through the grass.", "meat"),
+        ("A mother elephant and her baby.", "baby|people"),
+        ("a walkway between the building and a tower", "between"),
+        ("receive a card when you replace your car !", "car"),
+    ],
+)
+def test_alt_text_and_shops_give_no_nonsense(ask, unthinned, caption, wrong):
+    assert not [p for p in ask(caption) if re.search(wrong, f"{p.question} {p.answer}")]
 
 
 def test_given_objects_are_counted_and_asked_about(ask):
@@ -121,8 +172,9 @@ def test_an_adversarial_noun_is_absent_under_any_name_from_every_caption(ask):
 
 
 def test_the_closest_noun_is_preferred(ask):
-    pairs = ask(*["A zebra.", "A giraffe.", "A bus.", "A train."] * 3)
-    assert "giraffe" in denied(pairs, "0") and "train" in denied(pairs, "2")
+    pairs = ask(*["A zebra.", "A giraffe.", "A bus.", "A train."] * 20)
+    false = " ".join(denied(pairs, str(zebra)) for zebra in range(0, 80, 4))
+    assert false.count("giraffe") > 2 * len(re.findall("bus|train", false)) > 0
 
 
 def test_a_trait_is_false_only_if_no_caption_gives_it(ask):
@@ -154,10 +206,42 @@ def test_plain_existence_is_asked_with_both_answers(ask):
         assert {pair.answer for pair in pairs if re.fullmatch(form, pair.question)} == {"yes", "no"}
 
 
-def test_one_is_counted_only_when_the_captions_agree(ask):
-    captions = ["A dog on a couch.", "A brown dog.", "A puppy sleeps.", "A dog lies down."]
-    assert answers(ask(captions), "number") == {"1"}
-    assert not answers(ask([*captions, "A dog beside a puppy."]), "number")
+def test_none_is_counted_only_of_what_no_caption_suggests(ask, unthinned):
+    pairs = ask(*["A man.", "A zebra.", "A bus.", "Some poetry."] * 5)
+    none = {
+        (p.caption, re.search("people|zebras|buses", p.question)[0])
+        for p in pairs
+        if p.answer == "0"
+    }
+    assert ("A zebra.", "people") in none
+    assert none <= {
+        *(("A man.", "zebras"), ("A man.", "buses"), ("A bus.", "zebras")),
+        *(("A zebra.", "people"), ("A zebra.", "buses")),
+    }
+
+
+def test_a_choice_is_answered_by_the_picture_and_not_by_its_order(ask, unthinned):
+    pairs = ask(*["A red bus in the rain.", "A blue bus on a sunny day."] * 20)
+    choices = [pair for pair in pairs if pair.type == "choice"]
+    assert {pair.answer for pair in choices} == {"red", "blue", "rainy", "sunny"}
+    assert all(pair.answer.replace("rainy", "rain") in pair.caption for pair in choices)
+    assert 0.3 < sum(f"{p.answer} or" in p.question for p in choices) / len(choices) < 0.7
+
+
+def test_a_pronoun_stands_only_for_the_one_person(ask):
+    captions = ["A man holds a kite.", "A woman holds a cup.", "A boy holds a bat near a man."]
+    pairs = ask(*captions * 30)
+    used = {(p.caption, word) for p in pairs for word in re.findall(r"\bs?he\b", p.question)}
+    assert used == {(captions[0], "he"), (captions[1], "she")}
+    assert {p.answer for p in pairs if re.match("Does s?he have", p.question)} == {"yes", "no"}
+
+
+def test_negation_turns_the_answer_round(ask, monkeypatch):
+    monkeypatch.setattr(yes_no, "NEGATED_SHARE", 1)
+    negated = [p for p in ask(*["A zebra.", "A bus."] * 10) if " not " in p.question]
+    assert negated
+    for pair in negated:
+        assert (pair.caption[2:-1] in pair.question) == (pair.answer == "no")
 
 
 def test_wording_does_not_give_the_answer_away_even_in_a_lopsided_corpus(ask):
@@ -174,8 +258,8 @@ def test_wording_does_not_give_the_answer_away_even_in_a_lopsided_corpus(ask):
 
     pairs = [pair for seed in range(2) for pair in ask(*(caption() for _ in range(400)), seed=seed)]
     figures = guess_blindly(pairs)
-    assert figures["questions"] > 2000 and figures["negated"] > 100
-    for share in ("yes", "yes_if_negated", "accuracy"):
+    assert figures["questions"] > 2000 and figures["negated"] < 0.01 * figures["questions"]
+    for share in ("yes", "accuracy"):
         assert figures[share] == pytest.approx(0.5, abs=0.04)
 
 
@@ -221,7 +305,9 @@ def test_no_caption_crashes_it(ask, captions, objects):
 
 
 def test_a_long_caption_is_read_by_the_sentence(ask):
-    assert answers(ask("dog " * 400 + "cat. There are two red cars; a bus."), "number") == {"2"}
+    assert answers(ask("dog " * 400 + "cat. There are two red cars; some buses."), "number") == {
+        "2"
+    }
 
 
 def test_rewording_keeps_what_is_asked():

@@ -46,6 +46,15 @@ def test_the_file_reads_back_and_is_never_replaced_unasked(captions, pipeline, t
     assert list(read_pairs(out)) == [pair for pair in pairs if pair.method != "template"]
 
 
+def test_what_gave_nothing_is_counted(pipeline, tmp_path, capsys):
+    rows = ["a,A grey cat sits on a chair .", "a,so cute", "b,new for spring : see more", "c,2014"]
+    (path := tmp_path / "captions.csv").write_text("\n".join(["image,caption", *rows]))
+    uvqa("synthesize", path, "--out", tmp_path / "pairs.jsonl", "--pipeline", pipeline)
+    out, err = capsys.readouterr()
+    assert "Read 4 captions of 3 pictures; 3 of the captions gave no question" in out
+    assert "Left out 2 of 3 pictures" in err and "'new for spring : see more'" in err
+
+
 @pytest.mark.parametrize(
     "flags, message",
     [
