@@ -10,14 +10,14 @@ scores to expect.
 from ml_collections import ConfigDict
 
 from universal_vqa.config import parse_arguments
-from universal_vqa.defaults import loop_defaults
+from universal_vqa.defaults import apply_ablation, loop_defaults
 
 
 def get_config(arguments: str = "") -> ConfigDict:
     config = loop_defaults("adaptation")
     # The recipe is already one for a laptop, so `small` changes nothing.
-    config.update(parse_arguments(arguments, ("small",), dataset="custom"))
-    config.model = "blip"
+    config.update(parse_arguments(arguments, ("small",), dataset="custom", ablation=""))
+    config.update(model="blip", without="")
     config.base = ""  # on Hugging Face or a folder; by default, what made the dataset's features
     config.init_from = ""  # an adapted run to continue
     config.rank = 8  # of the adapters; 0 changes every weight, and wants a rate near 1e-5
@@ -30,4 +30,5 @@ def get_config(arguments: str = "") -> ConfigDict:
     config.optimizer.update(name="adam", rate=1e-3, clip=1.0)
     config.schedule.update(warmup=0.05, cosine=True)
     config.runtime.update(eval_batch_size=32, log_every=25)
+    apply_ablation(config)
     return config

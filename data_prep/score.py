@@ -5,11 +5,16 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from data_prep.datasets.release import Release
 from data_prep.predictions import read_predictions
 from universal_vqa.data.catalog import title_of
+from universal_vqa.data.question import content_of
 from universal_vqa.errors import UserError
 from universal_vqa.scoring import choose_metric
+from universal_vqa.scoring.blind import strongest_guess
+from universal_vqa.scoring.summary import Scorer
 
 logger = logging.getLogger(__name__)
 
@@ -30,16 +35,20 @@ def score(
             )
         answers = read_predictions(predictions, [question.id for question in questions])
         answers = list(map(release.spell, answers))
-        scores = measure(questions, answers).as_json()
+        scorer = Scorer(measure, questions, (content_of(question.image) for question in questions))
+        marked = scorer(answers)
+        scores = marked.scores()
+        guess = strongest_guess(scorer, marked.marks, release.protocol.numbers, {})
         plain = {answer: answer.lower().strip().removesuffix(".") for answer in set(answers)}
         if any(answer != other for answer, other in plain.items()):
             possible = measure(questions, [plain[answer] for answer in answers]).score
-            if possible > scores["score"]:
+            if possible > scores.score:
                 logger.warning(
                     "The official metric minds case and punctuation. In lower case and without "
                     f"a full stop, these predictions would score {possible:.2f}."
                 )
     finally:
         gc.enable()
-    title = title_of(kind, release.generated)
-    return {"dataset": title, "split": split, **scores, "generated": release.generated}
+    about = {"dataset": title_of(kind, release.generated), "split": split}
+    more = {"generated": release.generated, "guess": msgspec.to_builtins(guess)}
+    return about | msgspec.to_builtins(scores) | more

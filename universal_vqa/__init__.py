@@ -17,6 +17,7 @@ __version__ = "0.2.0"
 _EXPORTS = {
     "config": ["load_config"],
     "data.dataset": ["QuestionDataset", "load_dataset"],
+    "evaluation.comparison": ["Comparison", "compare"],
     "evaluation.evaluate": ["evaluate"],
     "evaluation.results": ["Result"],
     "inference.predictor": ["Answer", "Predictor"],

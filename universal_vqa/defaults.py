@@ -7,6 +7,8 @@ from ml_collections import ConfigDict, FieldReference
 from universal_vqa.config import SIZES, parse_arguments
 from universal_vqa.errors import UserError, choose
 
+WITHOUT = {"question_only": "image", "image_only": "question"}  # ablations of any model
+
 
 def loop_defaults(task: str) -> ConfigDict:
     """What the training loop reads, whatever the task. `task` can be a MODULE:CLASS."""
@@ -63,6 +65,7 @@ def answering_defaults(arguments: str, *, model: str) -> ConfigDict:
         config.demo.update(data="scene_questions", scenes=17_000)
     config.dataset_kind = config.dataset  # such as vqa2; a run reads it from the prepared data
     config.network = ConfigDict()  # the arguments of the model's constructor
+    config.without = ""  # the input that it is never shown: image or question
     config.loss = "bce"  # or bce_mean, softmax, or MODULE:FUNCTION
     config.word_vectors = ""  # a GloVe text file
     config.word_pieces = ""  # a BERT checkpoint's name or folder; by default, whole words
@@ -85,13 +88,12 @@ def answering_defaults(arguments: str, *, model: str) -> ConfigDict:
 
 
 def apply_ablation(config: ConfigDict, **ablations: dict[str, Any]) -> None:
-    """Changes the network as the config's `ablation` says, which must be one of those."""
-    if config.ablation and not ablations:
-        raise UserError(f"{config.model} has no ablations. Leave out ablation={config.ablation}.")
-    if config.ablation:
-        config.network.update(
-            choose(ablations, config.ablation, f"ablation of {config.model} named")
-        )
+    """Does what the config's `ablation` says: hides an input, or changes the network as given."""
+    if config.ablation in WITHOUT:
+        config.without = WITHOUT[config.ablation]
+    elif config.ablation:
+        every: dict[str, Any] = dict.fromkeys(WITHOUT) | ablations
+        config.network.update(choose(every, config.ablation, f"ablation of {config.model} named"))
 
 
 class ByKind(FieldReference):

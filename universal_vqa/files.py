@@ -16,6 +16,7 @@ import filelock
 from universal_vqa.errors import UserError
 
 MAX_LINE = 1 << 24  # characters; the longest real line, an image with 100 boxes, has a million
+FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def local_path(given: str | os.PathLike, flag: str) -> Path:
@@ -61,6 +62,17 @@ def read_json(path: Path) -> Any:
             f"{path} is not valid JSON ({error}). Restore it from a copy, or delete it and repeat "
             "the command that made it."
         ) from error
+
+
+def inert(text: str) -> str:
+    """What a spreadsheet will not run as a formula."""
+    is_formula = text.lstrip().startswith(FORMULA_STARTS) and not re.fullmatch(r"-[\d.]+", text)
+    return f"'{text}" if is_formula else text
+
+
+def restored(cell: str) -> str:
+    """The text that `inert` made this from."""
+    return cell[1:] if cell.startswith("'") and inert(cell[1:]) == cell else cell
 
 
 def limited_lines(file: IO[AnyStr], name: object) -> Iterator[AnyStr]:

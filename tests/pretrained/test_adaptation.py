@@ -95,7 +95,7 @@ def test_pictures_are_held_out_if_no_split_has_new_ones(folder):
     prepare(folder, "whole", lambda _: "train")
     config = load_config("configs/pretrained.py:dataset=whole")
     task = create_task(config, folder / "data")
-    assert 0 < len(task.held_out) == 48 - len(task.examples) < 20
+    assert 0 < len(task.predictor.examples) == 48 - len(task.examples) < 20
     assert json.loads((folder / "run/config.json").read_text())["holdout"] == 0
 
 

@@ -46,7 +46,8 @@ def test_every_question_is_asked_about_every_picture_in_order(model):
         else:
             ((answer, score),) = model.answer(row["image"], [row["question"]] * 2, top=1)[0]
             assert (row["prediction"], row["error"]) == (answer, "")
-            assert float(row["confidence"]) == pytest.approx(score, abs=1e-5)
+            assert float(row["model_score"]) == pytest.approx(score, abs=1e-5)
+            assert row["confidence"] == ""
 
 
 def test_later_file_names_are_not_taken_for_questions(capsys):
@@ -72,7 +73,7 @@ def test_a_table_keeps_its_order_and_text_and_each_picture_is_read_once(tmp_path
     uvqa(*command, "--out=o.jsonl")
     lines = list(map(json.loads, (tmp_path / "o.jsonl").read_text().splitlines()))
     assert [(line["photo"], line["question"], line["note"]) for line in lines] == rows
-    assert [line["confidence"] is None for line in lines] == [False, False, False, True] * 3
+    assert [line["model_score"] is None for line in lines] == [False, False, False, True] * 3
     assert sorted(path.name for path in tmp_path.iterdir()) == ["o.csv", "o.jsonl", "shop"]
 
 

@@ -143,7 +143,7 @@ def assert_same_run(actual, expected):
     ours, theirs = saved_arrays(actual), saved_arrays(expected)
     for name, array in theirs.items():
         np.testing.assert_allclose(ours[name], array, rtol=1e-4, atol=1e-6, err_msg=name)
-    for path in [expected / "results.json", *expected.glob("predictions/*")]:
+    for path in [expected / "results.json", *expected.glob("predictions/*.json")]:
         assert read_json(actual / path.relative_to(expected)) == read_json(path)
 
 

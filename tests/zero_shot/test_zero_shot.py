@@ -15,7 +15,6 @@ from universal_vqa.data.catalog import open_dataset
 from universal_vqa.data.examples import open_part, open_store
 from universal_vqa.data.sampler import StepRandom
 from universal_vqa.errors import UserError
-from universal_vqa.evaluation import baselines
 from universal_vqa.evaluation.overlap import count_overlap
 from universal_vqa.text.tokenizer import WORDS
 from universal_vqa.training.loop import input_pipeline
@@ -194,16 +193,3 @@ def test_fine_tuning_keeps_the_encoder_and_chooses_a_head(run, captioned, new_he
 def test_fine_tuning_needs_a_run(captioned, tmp_path):
     places = [f"--data_dir={captioned}", f"--workdir={tmp_path}"]
     assert "--config.init_from" in refusal("train", "--config=configs/finetune.py", *places)
-
-
-def test_shuffling_gives_all_of_an_images_questions_one_other_image():
-    images = np.repeat(np.arange(7), 3)
-    others = baselines.shuffled(images)
-    assert (others != images).all() and sorted(others) == sorted(images)
-    assert (others.reshape(7, 3) == others[::3, None]).all()
-
-
-def test_the_interval_counts_images_and_not_questions():
-    marks = np.array([0, 100.0] * 50)
-    expected = 1.96 * marks.std(ddof=1) / 10
-    assert baselines._interval(marks, np.full(100, 7)) == pytest.approx(expected)

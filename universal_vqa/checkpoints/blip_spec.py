@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 from tokenizers import decoders
 
 from universal_vqa.checkpoints.blip_files import BlipFiles
@@ -61,6 +61,7 @@ class BlipSpec(ModelSpec):
     """
 
     network: BlipSettings
+    taught_pieces: Sequence[str] = ()  # the later pieces of words that it was adapted to
 
     is_pretrained = True
 
@@ -129,6 +130,12 @@ class BlipSpec(ModelSpec):
     def _pieces(self, text: str) -> list[int]:
         ids, unknown = self.vocabulary.word_ids, self.vocabulary.unknown_id
         return [ids.get(piece, unknown) for piece in self.vocabulary.tokenizer.split(text)]
+
+    @functools.cached_property
+    def _is_strange(self) -> Bool[np.ndarray, " V"]:
+        """Pieces can spell anything, so a word that needs several counts as unknown."""
+        taught, tokens = set(self.taught_pieces), self.vocabulary.words
+        return np.array([t == UNKNOWN or (t.startswith("##") and t not in taught) for t in tokens])
 
     @functools.cached_property
     def _spellings(self) -> dict[tuple[str, ...], str]:

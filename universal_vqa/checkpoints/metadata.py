@@ -34,6 +34,7 @@ class RunMetadata(msgspec.Struct, kw_only=True):
     # It is large, so it is saved once, beside the checkpoints: see `Checkpoint.learned`.
     learned: Learned | None = None
     holds_out_by_name: bool = False  # version 1 went by a picture's name, and not its content
+    holds_out_new_pictures: bool = False  # none that a parent learned from
     # Imported features do not say which detector made them, so a run remembers an image of each
     # collection, with the checksum of its features.
     feature_checksums: dict[str, tuple[str, int]] = {}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from universal_vqa.checkpoints.blip_spec import BlipSpec
+from universal_vqa.checkpoints.calibration import read_calibration
 from universal_vqa.checkpoints.metadata import RunMetadata
 from universal_vqa.checkpoints.restore import Checkpoint, restore
 from universal_vqa.checkpoints.run_folder import read_config
@@ -26,7 +27,8 @@ def open_model(path: Path, which: str = "best") -> Checkpoint:
     spec = BlipSpec.of(config["base"])
     config |= {"base": spec.extractor.origin, "weights": spec.extractor.settings["weights"]}
     metadata, model_def = RunMetadata(config=config, blip=spec), ModelDef(spec.create_model)
-    return Checkpoint(metadata, "best", 0, model_def, Weights({}, {}, {}), scores_folder(path))
+    weights, calibration = Weights({}, {}, {}), read_calibration(path, 0)
+    return Checkpoint(metadata, "best", 0, model_def, weights, scores_folder(path), calibration)
 
 
 def published_config(path: Path) -> dict[str, Any]:

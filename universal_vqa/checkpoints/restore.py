@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 
 from universal_vqa.checkpoints import files, migration
+from universal_vqa.checkpoints.calibration import Calibration, read_calibration
 from universal_vqa.checkpoints.metadata import RunMetadata
 from universal_vqa.checkpoints.specs import DetectorSpec, ModelSpec, RewriterSpec
 from universal_vqa.data.learned import Learned
@@ -27,6 +28,7 @@ class Checkpoint(NamedTuple):
     model_def: ModelDef
     weights: Weights  # whole on every device
     workdir: Path
+    calibration: Calibration | None = None
 
     @property
     def spec(self) -> Any:
@@ -56,4 +58,6 @@ def restore(workdir: Path, kind: type = ModelSpec, which: str = "best") -> Check
     averaged = model_def.params if metadata.config["optimizer"]["average_decay"] else {}
     like = Mesh().shapes(Weights(model_def.params, model_def.stats, averaged))
     weights = files.read_arrays(path / "weights", like, metadata)
-    return Checkpoint(metadata, path.parent.name, int(path.name), model_def, weights, workdir)
+    which, step = path.parent.name, int(path.name)
+    calibration = read_calibration(workdir, step)
+    return Checkpoint(metadata, which, step, model_def, weights, workdir, calibration)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from universal_vqa.data.feature_store import Extractor, Regions
 from universal_vqa.data.vocabulary import Rows, Vocabulary
@@ -45,8 +45,11 @@ class ModelSpec:
     spatial_code: str
     levels: Sequence[int] = ()  # the grids of a pyramid that it looks at; by default all
     softmax: bool = False  # whether its loss made the answers compete, or judged each by itself
+    without: str = ""  # "image" or "question": the input that it is never shown
 
     def __post_init__(self) -> None:
+        if self.without not in ("", "image", "question"):
+            raise UserError(f"--config.without takes image or question, not {self.without!r}.")
         grids = self.extractor.settings.get("grids", ())
         if not set(self.levels) <= set(grids):
             raise UserError(
@@ -74,8 +77,22 @@ class ModelSpec:
 
     def batch(self, rows: Rows, regions: Regions, dtype: DTypeLike = jnp.float32) -> Batch:
         features, boxes, mask = map(jnp.asarray, self.visible(regions))
+        tokens, lengths = jnp.asarray(rows.tokens), jnp.asarray(rows.lengths)
+        if self.without == "image":  # one blank region, as even their number says something
+            features, mask = jnp.zeros_like(features), jnp.zeros_like(mask).at[:, 0].set(True)
+            boxes = jnp.zeros_like(boxes).at[..., 2:].set(1)
+        if self.without == "question":  # one unknown word
+            tokens = jnp.zeros_like(tokens).at[:, 0].set(self.vocabulary.unknown_id)
+            lengths = jnp.ones_like(lengths)
         features = SPATIAL_CODES[self.spatial_code](features, boxes).astype(dtype)
-        return Batch(jnp.asarray(rows.tokens), jnp.asarray(rows.lengths), features, boxes, mask)
+        return Batch(tokens, lengths, features, boxes, mask)
+
+    def understands(self, rows: Rows) -> Bool[np.ndarray, " Q"]:
+        """Whether it knows at least half of each question's words."""
+        is_read = np.arange(rows.tokens.shape[1]) < rows.lengths[:, None]
+        words = (self._begins_word[rows.tokens] & is_read).cumsum(1, dtype=np.int16)
+        last_strange = np.maximum.accumulate(words * (self._is_strange[rows.tokens] & is_read), 1)
+        return 2 * np.count_nonzero(np.diff(last_strange, prepend=0), 1) <= words[:, -1]
 
     def apply(self, model: Any, batch: Batch) -> Output:
         """A model may also return its logits alone."""
@@ -119,6 +136,16 @@ class ModelSpec:
 
     def spell(self, answer: Int[np.ndarray, "..."]) -> str:
         return self.vocabulary.answers[int(answer)]
+
+    @functools.cached_property
+    def _begins_word(self) -> Bool[np.ndarray, " V"]:
+        tokens = self.vocabulary.words
+        return np.array([any(map(str.isalnum, t)) and not t.startswith("##") for t in tokens])
+
+    @functools.cached_property
+    def _is_strange(self) -> Bool[np.ndarray, " V"]:
+        """The tokens that make a word unknown."""
+        return np.arange(len(self.vocabulary.words)) == self.vocabulary.unknown_id
 
 
 @dataclasses.dataclass(frozen=True)

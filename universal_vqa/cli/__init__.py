@@ -24,6 +24,7 @@ COMMANDS = {
     "data": "list, show or delete prepared datasets",
     "train": "train a model, or resume its run",
     "eval": "restore a run, predict and score",
+    "compare": "tell whether one run is better than another, beyond chance",
     "score": "score anyone's predictions with a dataset's official metric",
     "ask": "answer questions about a picture",
     "analyze": "compare synthetic questions and answers with human ones",

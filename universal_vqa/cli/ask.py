@@ -89,11 +89,14 @@ def run(arguments: argparse.Namespace) -> None:
 def _show(asked: dict[str, Any], answers: Sequence[Any], caveats: list[str], as_json: bool) -> None:
     if as_json:
         listed = [answer._asdict() for answer in answers]
-        print(json.dumps(asked | {"answers": listed, "caveats": caveats}), flush=True)
+        found = {"answers": listed, "confidence": answers[0].confidence, "caveats": caveats}
+        print(json.dumps(asked | found), flush=True)
         return
-    print(": ".join(asked.values()) + "".join(f"  ({caveat})" for caveat in caveats))
+    sure = answers[0].confidence
+    notes = caveats if sure is None else [f"confidence {sure:.0%}", *caveats]
+    print(": ".join(asked.values()) + "".join(f"  ({note})" for note in notes))
     for answer, score in answers:
-        print(f"  {score:6.1%}  {answer}", flush=True)
+        print(f"  score={score:.3f}  {answer}", flush=True)
 
 
 def _write_table(

@@ -7,12 +7,17 @@ from universal_vqa.cli import flags, process
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN", help="a run's folder")
+    parser.add_argument(
+        "run", type=Path, metavar="RUN", help="a run's folder, or a pretrained model"
+    )
     parser.add_argument("--dataset", help="a prepared dataset (default: the one trained on)")
     parser.add_argument("--split", help="default: the dataset's evaluation splits")
     parser.add_argument("--checkpoint", choices=["best", "last"], default="best")
     parser.add_argument("--batch_size", type=int, default=0, help="default: the run's")
     parser.add_argument("--metric", help="vqa_accuracy_2016 is the rule that the papers used")
+    parser.add_argument(
+        "--calibrate_on", metavar="SPLIT", help="first fit its confidence to this unseen split"
+    )
     parser.add_argument("--out", type=Path, metavar="DIR", help="for the results (default: RUN)")
     parser.add_argument("--images", type=Path, help="pictures to extract, if they have moved")
     parser.add_argument(
@@ -37,5 +42,6 @@ def run(arguments: argparse.Namespace) -> None:
         images=arguments.images,
         extractor_from=arguments.origin,
         metric=arguments.metric,
+        calibrate_on=arguments.calibrate_on,
         skip_missing=arguments.skip_missing,
     )

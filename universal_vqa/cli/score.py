@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.datasets import RELEASES, open_release
-from data_prep.score import score
 from universal_vqa import plugins
 from universal_vqa.cli import flags
-from universal_vqa.scoring.display import format_result
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +35,9 @@ def release_flags(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from data_prep.score import score
+    from universal_vqa.scoring.display import format_result
+
     plugins.allow_named(kind := arguments.dataset)
     release = open_release(kind, arguments.source, **release_flags(arguments))
     result = score(release, kind, arguments.split, arguments.predictions, arguments.metric)

@@ -27,11 +27,19 @@ class Learned(msgspec.Struct):
     def add_pictures(self, collection: str, digests: Digests) -> None:
         self.pictures[collection] = _joined(self.pictures.get(collection, b""), digests)
 
+    @property
+    def all_pictures(self) -> Digests:
+        return unpacked(b"".join(self.pictures.values()))
+
     def add(self, dataset: Dataset, split: str, chosen: Bool[np.ndarray, " Q"]) -> None:
         table = load_table(dataset, split, WORDS)
         pictures = picture_digests(dataset.collection, table.images.names)
         self.add_pictures(dataset.collection, pictures[table.images.codes[chosen]])
         self.questions = _joined(self.questions, question_digests(dataset, table, pictures)[chosen])
+
+
+def packed(digests: Digests) -> bytes:
+    return np.unique(digests).astype("<u8").tobytes()
 
 
 def unpacked(stored: bytes) -> Digests:
@@ -42,6 +50,12 @@ def picture_digests(collection: str, images: Iterable[str]) -> Digests:
     """A user's picture is the same in any collection."""
     scope = "" if collection.startswith(OWN_COLLECTION) else collection
     return _digests(f"{scope}/{content_of(image)}" for image in images)
+
+
+def split_digests(dataset: Dataset, split: str) -> Digests:
+    """Of each question's picture."""
+    images = load_table(dataset, split, WORDS).images
+    return picture_digests(dataset.collection, images.names)[images.codes]
 
 
 def question_digests(dataset: Dataset, table: Table, pictures: Digests) -> Digests:
@@ -63,4 +77,4 @@ def _digests(texts: Iterable[str]) -> Digests:
 
 
 def _joined(stored: bytes, digests: Digests) -> bytes:
-    return np.union1d(unpacked(stored), digests).astype("<u8").tobytes()
+    return packed(np.concatenate([unpacked(stored), digests]))

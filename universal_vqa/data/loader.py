@@ -38,7 +38,9 @@ class Loader:
             self.resident = mesh.replicate(examples.regions(np.arange(examples.region_shape[0])))
 
     def read(self, chosen: Int[np.ndarray, " B"]) -> Questions:
-        rows = self.examples.rows.take(chosen)
+        return self.load(self.examples.rows.take(chosen))
+
+    def load(self, rows: Rows) -> Questions:
         return Questions(rows, None if self.resident else self.examples.regions(rows.image))
 
 

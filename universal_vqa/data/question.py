@@ -21,3 +21,8 @@ class Question(NamedTuple):
 def content_of(image: str) -> str:
     """What stays of an image's key when a user's picture is copied or renamed."""
     return own[1] if (own := OWN_PICTURE.fullmatch(image)) else image
+
+
+def name_of(image: str) -> str:
+    """What people call it: for a user's picture, its path."""
+    return image.rpartition("@")[0] if OWN_PICTURE.fullmatch(image) else image

@@ -71,15 +71,16 @@ def _write_shard(path: Path, records: Iterable[Encoded]) -> int:
     return count
 
 
-def read_questions(dataset: Dataset, split: str) -> Iterator[Question]:
+def read_questions(dataset: Dataset, split: str, most: int = 0) -> Iterator[Question]:
+    """All of them, or `most`, evenly spaced."""
     dataset.check_split(split)
     try:
         records = tfds.builder_from_directory(dataset.folder).as_data_source(
             split, deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES
         )
-        for start in range(0, len(records), READ_AT_ONCE):
-            rows = list(range(start, min(start + READ_AT_ONCE, len(records))))
-            yield from map(_decode, records.__getitems__(rows))
+        rows = range(0, len(records), -(-len(records) // most) if most else 1)
+        for start in range(0, len(rows), READ_AT_ONCE):
+            yield from map(_decode, records.__getitems__(list(rows[start : start + READ_AT_ONCE])))
     except (OSError, RuntimeError, ValueError, ParseError) as error:
         raise UserError(f"{dataset.folder} is damaged ({error}). Prepare it again.") from error
 

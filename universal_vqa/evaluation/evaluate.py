@@ -1,6 +1,5 @@
 """`uvqa eval`: restore, predict, score if there are labels, and write it all down."""
 
-import itertools
 import logging
 import os
 from collections.abc import Sequence
@@ -15,39 +14,30 @@ from universal_vqa.checkpoints import published
 from universal_vqa.checkpoints.restore import Checkpoint
 from universal_vqa.config import from_json
 from universal_vqa.data.catalog import Dataset, find_dataset
-from universal_vqa.data.examples import Examples, open_matching_store, open_part
 from universal_vqa.data.feature_store import stored_images
 from universal_vqa.data.question import content_of
-from universal_vqa.data.question_set import read_questions
 from universal_vqa.data.table import load_table
 from universal_vqa.errors import UserError
-from universal_vqa.evaluation import baselines
-from universal_vqa.evaluation.overlap import count_overlap, is_on_coco
-from universal_vqa.evaluation.prediction import BatchPredictor
+from universal_vqa.evaluation.answered_split import AnsweredSplit
+from universal_vqa.evaluation.answers import Answered, write_table
+from universal_vqa.evaluation.calibrating import calibrated_on
 from universal_vqa.evaluation.results import (
     Result,
-    Scores,
     make_way,
     predictions_path,
     read_results,
     record_result,
+    table_path,
 )
 from universal_vqa.evaluation.submission import write_predictions, write_submission
 from universal_vqa.files import local_path
 from universal_vqa.inference.extraction import is_from_pixels
-from universal_vqa.layers.state import Weights
 from universal_vqa.parallel import distributed
-from universal_vqa.parallel.mesh import Mesh
 from universal_vqa.scoring import choose_metric
 from universal_vqa.scoring.display import format_result
-from universal_vqa.scoring.vqa_text import DIGITS
 from universal_vqa.text.tokenizer import WORDS
 
 logger = logging.getLogger(__name__)
-
-# TDIUC writes "two" where VQA and CLEVR write "2". A model trained on one is right on the other.
-RESPELLINGS = {"": {}, "digits": DIGITS, "words": {digit: word for word, digit in DIGITS.items()}}
-TRAINED_ON_SHARE = 0.01  # of a split's questions; a few coincide in any two splits on one image
 
 
 def evaluate(
@@ -60,6 +50,7 @@ def evaluate(
     batch_size: int = 0,
     skip_missing: bool = False,
     metric: str | None = None,
+    calibrate_on: str | None = None,
     out: Path | None = None,
     images: Path | None = None,
     extractor_from: Path | None = None,
@@ -72,6 +63,8 @@ def evaluate(
     """
     if batch_size < 0:
         raise UserError(f"--batch_size must be above zero, not {batch_size}.")
+    if calibrate_on and checkpoint != "best":
+        raise UserError("Only the best checkpoint is calibrated. Leave out --checkpoint.")
     distributed.initialize()
     if published.published_config(Path(workdir)) and not dataset:
         raise UserError(f"Say what to score {workdir} on with --dataset NAME.")
@@ -79,6 +72,8 @@ def evaluate(
     out, config = _output_folder(restored.workdir, out), from_json(restored.metadata.config)
     config.runtime.eval_batch_size = batch_size or config.runtime.eval_batch_size
     config.skip_missing |= skip_missing
+    if calibrate_on and not dataset and "+" in config.dataset:
+        raise UserError("Say whose split to calibrate on, with --dataset NAME.")
     results, extractor = [], restored.spec.extractor
     extracts = is_from_pixels(extractor.kind)
     for name in [dataset] if dataset else config.dataset.split("+"):
@@ -91,12 +86,18 @@ def evaluate(
             raise UserError(
                 f"Choose one of {name}'s splits with --split: {', '.join(data.splits)}."
             )
+        lessons = data.named_splits([calibrate_on] if calibrate_on else ())
         if extracts:
-            request = Request(data, config.features, images, extractor_from, splits=splits)
+            request = Request(
+                data, config.features, images, extractor_from, splits=splits + lessons
+            )
             extract_missing(request, extractor, config.skip_missing)
         if config.task == published.TASK:
             published.claim(out, restored.metadata.config)
         origin = str(extractor_from or "")
+        for lesson in lessons:
+            answered = AnsweredSplit(restored, config, data, lesson, origin)
+            restored = calibrated_on(answered, [(data, each) for each in splits], out)
         results += [evaluate_split(out, restored, config, data, s, metric, origin) for s in splits]
     return [result for result in results if result]
 
@@ -131,63 +132,20 @@ def evaluate_split(
 ) -> Result | None:
     """The entry for `results.json`, if the split has answers."""
     measure = choose_metric(dataset.protocol.metric, metric)
-    metadata, spec = checkpoint.metadata, checkpoint.spec
-    store = open_matching_store(dataset, spec.extractor, config.features)
-    metadata.check_imported_features(dataset.collection, store)
-    part = open_part(dataset, split, store, spec.vocabulary.tokenizer, config.skip_missing)
-    examples = Examples([part], spec.vocabulary)
-    mesh, spelling = Mesh(), RESPELLINGS[dataset.protocol.numbers]
-    frozen = spec.read_frozen(config.runtime.precision, extractor_from)
-    predictor = BatchPredictor(
-        spec, checkpoint.model_def, examples, mesh, config.runtime, mesh.replicate(frozen)
-    )
-
-    def predict(weights: Weights) -> list[str]:
-        return [spelling.get(answer, answer) for answer in map(spec.spell, predictor(weights))]
-
-    predictions = predict(checkpoint.weights)
-    questions = list(itertools.compress(read_questions(dataset, split), part.chosen.tolist()))
-
+    answered = AnsweredSplit(checkpoint, config, dataset, split, extractor_from)
     result, mark = None, dataset.mark(split, [r.fingerprint for r in read_results(out)])
+    path = predictions_path(out, dataset.title, split, checkpoint.which)
+    table = table_path(path, "" if metric in (None, dataset.protocol.metric) else str(metric))
     if split in dataset.labelled:
-        overlap = count_overlap(part, checkpoint)
-        result = Result(
-            **measure(questions, predictions).as_json(),
-            dataset=dataset.title,
-            kind=dataset.kind,
-            split=split,
-            fingerprint=mark,
-            generated=dataset.generated,
-            features=config.features,
-            model=spec.model,
-            checkpoint=checkpoint.which,
-            step=checkpoint.step,
-            train_splits=metadata.train_splits,
-            seed=config.seed,
-            trained_on_split=(overlap.questions or 0) > TRAINED_ON_SHARE * len(questions),
-            overlap=overlap.questions,
-            seen_images=overlap.pictures,
-            skipped=dataset.splits[split] - len(questions),
-            truncated=examples.truncated,
-            guess=baselines.blind_guess(dataset, questions, measure),
-        )
-        if spec.is_pretrained:
-            result.seen_in_pretraining = is_on_coco(part)
-        if spec.is_pretrained and checkpoint.step:
-            result.before = Scores(**measure(questions, predict(checkpoint.unchanged)).as_json())
-        if metadata.zero_shot:
-            examples.rows = examples.rows._replace(image=baselines.shuffled(examples.rows.image))
-            blind = predict(checkpoint.weights)
-            result.zero_shot = baselines.zero_shot(
-                part, metadata, questions, predictions, blind, measure, overlap.pictures
-            )
+        result = answered.grade(measure)
+        result.fingerprint, result.table = mark, table.name
         logger.info(format_result(msgspec.to_builtins(result)))
     if distributed.is_first_process():
-        answers = {q.id: answer for q, answer in zip(questions, predictions, strict=True)}
-        path = predictions_path(out, dataset.title, split, checkpoint.which)
+        answers = {q.id: a for q, a in zip(answered.questions, answered.answers, strict=True)}
         make_way(path, mark)
         write_predictions(path, dataset, answers)
-        logger.info(f"Predictions: {path}")
+        write_table(table, Answered._fields, answered.rows())
+        logger.info(f"Predictions: {path}\nEach question: {table}")
         if split in dataset.protocol.submission_splits:
             logger.info(write_submission(out / "submissions" / path.name, dataset, split, answers))
         if result:

@@ -35,7 +35,7 @@ def count_overlap(part: Part, run: Checkpoint) -> Overlap:
     table = load_table(dataset, part.split, WORDS)
     own = picture_digests(dataset.collection, table.images.names)
     as_learned, complete = [own], learned.complete
-    seen = np.isin(own, unpacked(b"".join(learned.pictures.values())))
+    seen = np.isin(own, learned.all_pictures)
     for collection, stored in learned.pictures.items():
         by_content = dataset.has_own_pictures and collection.startswith(OWN_COLLECTION)
         # A zero-shot score must also be free of a user's resized copies.

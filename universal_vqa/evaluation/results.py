@@ -9,27 +9,19 @@ import msgspec
 from universal_vqa import __version__
 from universal_vqa.errors import UserError
 from universal_vqa.files import read_json, write_json
+from universal_vqa.scoring import METRICS
+from universal_vqa.scoring.summary import Baseline, Guess, Scores
 
 logger = logging.getLogger(__name__)
 
 LOCK, CONTENTS = ".results.lock", ".predictions.json"
 
 
-class Scores(msgspec.Struct, kw_only=True):
-    """In percent."""
+class CalibrationError(msgspec.Struct):
+    """Expected calibration errors on the scored questions, in points."""
 
-    metric: str
-    score: float
-    count: int = 0
-    by_type: dict[str, float] = {}
-    measures: dict[str, float] = {}
-    breakdowns: dict[str, dict[str, float]] = {}
-
-
-class Guess(Scores):
-    """The scores of giving each type of question its commonest training answer."""
-
-    by: str
+    error: float
+    uncalibrated_error: float
 
 
 class ZeroShotBaselines(msgspec.Struct):
@@ -64,9 +56,12 @@ class Result(Scores, kw_only=True):
     skipped: int = 0
     truncated: int = 0
     guess: Guess | None = None
+    shuffled: Baseline | None = None  # with other pictures, perhaps on a sample of the questions
     zero_shot: ZeroShotBaselines | None = None
     seen_in_pretraining: bool = False  # the pictures are from what a pretrained model learned
-    before: Scores | None = None  # of the pretrained model, for a run that adapted it
+    before: Baseline | None = None  # of the pretrained model, for a run that adapted it
+    calibration: CalibrationError | None = None  # None where scores are not calibrated
+    table: str = ""  # the name in `predictions/` that its table of answers was given
 
     def repeats(self, earlier: "Result") -> bool:
         """Whether both are of the same questions, metric and weights."""
@@ -117,15 +112,35 @@ def find_predictions(workdir: Path, result: Result) -> Path:
     return path if is_latest else path.with_stem(f"{path.stem}-{result.fingerprint}")
 
 
+def find_table(workdir: Path, result: Result) -> Path | None:
+    """None if it has none, or if a later evaluation of other weights has replaced it."""
+    place = result.table, result.fingerprint
+    rivals = [r for r in read_results(workdir) if (r.table, r.fingerprint) == place]
+    if not result.table or not rivals or not rivals[-1].repeats(result):
+        return None
+    usual = predictions_path(workdir, result.dataset, result.split, result.checkpoint)
+    found = find_predictions(workdir, result)
+    path = found.with_name(found.stem + result.table.removeprefix(usual.stem))
+    return path if path.exists() else None
+
+
+def table_path(predictions: Path, metric: str = "") -> Path:
+    """`metric` is given if it is not the dataset's own."""
+    return predictions.with_suffix(f".{metric}.csv" if metric else ".csv")
+
+
 def make_way(path: Path, fingerprint: str) -> None:
-    """Renames the predictions at `path`, and their submission, if they answer other questions."""
+    """Renames the predictions at `path`, with their tables and their submission, if they answer
+    other questions."""
     workdir = path.parent.parent
     workdir.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(workdir / LOCK):
         contents = predicted_contents(workdir)
         if (earlier := contents.get(path.name) or "earlier") != fingerprint:
-            for file in filter(Path.exists, (path, workdir / "submissions" / path.name)):
-                kept = file.replace(file.with_stem(f"{file.stem}-{earlier}"))
+            tables = (table_path(path, metric) for metric in ("", *METRICS))
+            for file in filter(Path.exists, (path, *tables, workdir / "submissions" / path.name)):
+                name = f"{path.stem}-{earlier}{file.name.removeprefix(path.stem)}"
+                kept = file.replace(file.with_name(name))
                 logger.info(f"The answers to an earlier version of this split are now in {kept}.")
         write_json(workdir / CONTENTS, contents | {path.name: fingerprint})
 

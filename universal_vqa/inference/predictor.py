@@ -16,12 +16,13 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
+from universal_vqa.checkpoints.calibration import confidences
 from universal_vqa.checkpoints.published import open_model
 from universal_vqa.checkpoints.specs import Ranking
 from universal_vqa.data.catalog import Dataset, find_dataset
 from universal_vqa.data.examples import open_matching_store
 from universal_vqa.data.feature_store import Regions
-from universal_vqa.data.question import MAX_CHARACTERS, content_of
+from universal_vqa.data.question import MAX_CHARACTERS, content_of, name_of
 from universal_vqa.data.table import load_table
 from universal_vqa.data.vocabulary import Rows
 from universal_vqa.errors import UserError
@@ -40,9 +41,19 @@ DECODED_AHEAD = 4
 Image = Picture | bytes | Regions
 
 
-class Answer(NamedTuple):
-    answer: str
-    score: float  # from 0 to 1; they sum to 1 only for a model trained with softmax
+class Answer(NamedTuple("Scored", [("answer", str), ("score", float)])):
+    """It unpacks as `answer, score`.
+
+    Attributes:
+        score: The model's own, from 0 to 1. It ranks the answers, and is no chance of being right.
+        confidence: That chance, for the first answer of a calibrated run. Otherwise None.
+    """
+
+    confidence: float | None = None
+
+    def __repr__(self) -> str:
+        text = super().__repr__()
+        return text if self.confidence is None else f"{text[:-1]}, confidence={self.confidence})"
 
 
 class Predictor:
@@ -51,7 +62,7 @@ class Predictor:
     def __init__(self, run: str | os.PathLike, extractor_from: str | os.PathLike = ""):
         checkpoint = open_model(Path(run).expanduser())
         self.metadata, self.spec = checkpoint.metadata, checkpoint.spec
-        self.model_def = checkpoint.model_def
+        self.model_def, self.calibration = checkpoint.model_def, checkpoint.calibration
         self._origin = str(extractor_from) if checkpoint.step else ""  # a published one is its own
         self._device, self._remembered = jax.local_devices()[0], dict[bytes, Regions]()
         self._precision = precision = self.metadata.config["runtime"]["precision"]
@@ -85,7 +96,7 @@ class Predictor:
     @property
     def identity(self) -> str:
         """The digest of all that decides its answers."""
-        digest = hashlib.sha256(repr(self.spec.extractor).encode())
+        digest = hashlib.sha256(repr((self.spec.extractor, self.calibration)).encode())
         for _, array in sorted(self.arrays.items()):
             digest.update(np.asarray(array).tobytes())
         return digest.hexdigest()
@@ -222,12 +233,17 @@ class Predictor:
             if able := [(seen, text) for seen, text in batch if isinstance(seen, Regions)]:
                 rows = self.spec.trim(self.encode([text for _, text in able]), exact=False)
                 answers, scores, _ = self._rank(rows, [seen for seen, _ in able], beams, encoded)
-                ranked = zip(answers[:, :top], scores.tolist(), strict=True)
+                sure = confidences(self.calibration, self.spec, rows, np.asarray(scores[:, 0]))
+                ranked = zip(answers[:, :top], scores.tolist(), sure.tolist(), strict=True)
             for seen, _ in batch:
                 if isinstance(seen, UserError):
                     yield seen
-                else:
-                    yield [Answer(spell(a), score) for a, score in zip(*next(ranked), strict=False)]
+                    continue
+                best, weights, confidence = next(ranked)
+                reply = [Answer(spell(a), score) for a, score in zip(best, weights, strict=False)]
+                if self.calibration and not choices:
+                    reply[0].confidence = confidence
+                yield reply
 
     def _rank(
         self, rows: Rows, each: Sequence[Regions], top: int, choices: np.ndarray | None
@@ -295,11 +311,11 @@ def _own_keys(dataset: Dataset) -> dict[str, str]:
     """The keys of a user's pictures, by themselves and by their paths."""
     tables = (load_table(dataset, split, WORDS) for split in dataset.splits)
     keys = [key for table in tables for key in table.images.names]
-    return {name: key for key in keys for name in (key.rpartition("@")[0], key)}
+    return {name: key for key in keys for name in (name_of(key), key)}
 
 
 def _check_unchanged(dataset: Dataset, key: str) -> None:
-    path = Path(dataset.source, key.rpartition("@")[0])
+    path = Path(dataset.source, name_of(key))
     if dataset.has_own_pictures and path.is_file():
         with path.open("rb") as file:
             if not hashlib.file_digest(file, "sha256").hexdigest().startswith(content_of(key)):

@@ -21,14 +21,13 @@ import msgspec
 from tqdm import tqdm
 
 from universal_vqa.errors import UserError
-from universal_vqa.files import read_json, sole_writer, write_json
+from universal_vqa.files import inert, read_json, sole_writer, write_json
 from universal_vqa.inference.predictor import QUESTIONS_AT_ONCE, Predictor
-from universal_vqa.reporting.formats import inert
 
 logger = logging.getLogger(__name__)
 
 DELIMITERS = {".csv": ",", ".tsv": "\t", ".jsonl": "", ".ndjson": ""}
-ADDED = ("prediction", "confidence", "error")
+ADDED = ("prediction", "confidence", "model_score", "error")
 
 
 class Asked(NamedTuple):
@@ -76,6 +75,8 @@ def write_answers(
             _progress_file(out).unlink()
         (out.parent / lock).unlink(missing_ok=True)
     logger.info(f"{count:,} rows are in {out}.")
+    if choices or not model.calibration:
+        logger.info("`confidence` is empty, as these scores are not calibrated. See `model_score`.")
     if progress.unreadable:
         logger.warning(f"{progress.unreadable:,} have no answer. Their column `error` says why.")
 
@@ -126,9 +127,11 @@ def _answered(
     numbers = waiting.execute("SELECT id FROM plan ORDER BY rowid")
     for (number,), reply in zip(numbers, model.answer_each(jobs, 1, choices), strict=True):
         if isinstance(reply, UserError):
-            added = None, None, str(reply)
+            added: tuple = None, None, None, str(reply)
         else:
-            added = reply[0].answer, round(reply[0].score, 6), None  # type: ignore[assignment]
+            (first,) = reply
+            confidence = first.confidence and round(first.confidence, 6)
+            added = first.answer, confidence, round(first.score, 6), None
         waiting.execute("UPDATE asked SET reply = ? WHERE id = ?", [json.dumps(added), number])
         next_row = "SELECT cells, reply FROM asked WHERE id = ? AND reply NOT NULL"
         while row := waiting.execute(next_row, [done + 1]).fetchone():

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
+from universal_vqa.files import inert
 from universal_vqa.reporting.runs import MARKS
 from universal_vqa.reporting.table import Heading, Table
 
@@ -30,7 +31,6 @@ LATEX_SPECIAL = str.maketrans(
         "‖": r"$\|$",
     }
 )
-FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def one_line(text: str) -> str:
@@ -91,12 +91,6 @@ def as_csv(tables: Iterable[Table]) -> str:
             place = table.title, table.subject, _inline(row), _inline(column)
             lines.append([*place, cell.mean, cell.spread, cell.seeds, caveats(cell.marks)])
     return csv_lines(lines)
-
-
-def inert(text: str) -> str:
-    """What a spreadsheet will not run as a formula."""
-    is_formula = text.lstrip().startswith(FORMULA_STARTS) and not re.fullmatch(r"-[\d.]+", text)
-    return f"'{text}" if is_formula else text
 
 
 def csv_lines(lines: Iterable[Sequence]) -> str:

@@ -7,10 +7,12 @@ from universal_vqa.scoring.score import Labelled, Score, percent, percent_by
 
 def accuracy(questions: Sequence[Labelled], predictions: Sequence[str]) -> Score:
     marks = [p in question.answers for question, p in zip(questions, predictions, strict=True)]
-    by_family = percent_by((question.types.get("family") for question in questions), marks)
-    by_query = percent_by(map(_query_type, questions), marks)
-    breakdowns = {"query_type": by_query} if by_query else {}
-    return Score("accuracy", percent(marks), len(marks), by_family, {}, breakdowns)
+    families = [question.types.get("family") for question in questions]
+    queries = list(map(_query_type, questions))
+    groups = {"query_type": queries} if any(queries) else {}
+    breakdowns = {name: percent_by(each, marks) for name, each in groups.items()}
+    by_family = percent_by(families, marks)
+    return Score("accuracy", percent(marks), marks, families, by_family, {}, breakdowns, {}, groups)
 
 
 def _query_type(question: Labelled) -> str | None:

@@ -1,11 +1,49 @@
 """A result as a table for the terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from universal_vqa.scoring.intervals import LEVEL
 
-def format_result(result: Mapping[str, Any]) -> str:
+Json = Mapping[str, Any]
+
+BASELINES = {"before": "before adapting", "guess": "blind guess", "shuffled": "shuffled pictures"}
+GUESSES = {"rule": 'the blind rule "yes, 2, white"'}
+
+
+def format_result(result: Json) -> str:
+    baselines = {title: _rows(result[key]) for key, title in BASELINES.items() if result.get(key)}
+    table = [["", "questions", result.get("model", "score"), "95% interval", *baselines]]
+    for key, row in _rows(result).items():
+        others = (f"{rows[key]['score']:.2f}" if key in rows else "" for rows in baselines.values())
+        count = f"{row['count']:,}" if "count" in row else ""
+        table.append([key[1], count, f"{row['score']:.2f}", span(row.get("interval")), *others])
+    lines = [*aligned(table), *_gains(result), *_notes(result)]
+    return "\n".join([_heading(result), *(f"  {line}" for line in lines)])
+
+
+def aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
+    """The first column to the left, and the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    for name, *cells in table:
+        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+
+
+def span(interval: Sequence[float] | None) -> str:
+    return f"{interval[0]:.1f} to {interval[1]:.1f}" if interval else ""
+
+
+def leak_note(zero_shot: Json) -> str:
+    """What, if anything, keeps a score from being wholly zero-shot."""
+    if (count := zero_shot["captioned_images"]) is None:
+        return "not checked against the training pictures"
+    how = "as chosen" if zero_shot["captions_kept"] else "NOT ZERO-SHOT"
+    return f"{how}: {count:,} of its images had captions in training" if count else ""
+
+
+def _heading(result: Json) -> str:
     heading = f"{result['dataset']}/{result['split']}: {result['count']:,} questions"
+    heading += f" about {result['pictures']:,} picture{'s' if result['pictures'] > 1 else ''}"
     if features := result.get("features"):
         heading += f", {features} features{' (oracle)' if features == 'scene' else ''}"
     if result.get("generated"):
@@ -16,54 +54,53 @@ def format_result(result: Mapping[str, Any]) -> str:
         heading += f", {result['truncated']:,} cut short"
     if result.get("trained_on_split"):
         heading += ", TRAINED ON THIS SPLIT"
-
-    columns = {result.get("model", "score"): _rows(result)}
-    if before := result.get("before"):
-        columns["before adapting"] = _rows(before)
-    if guess := result.get("guess"):
-        columns[f"guess by {guess['by'].replace('_', ' ')}"] = _rows(guess)
-    width = max(map(len, _rows(result)))
-    lines = [" " * width + "".join(f"  {title:>8}" for title in columns)]
-    for name in _rows(result):
-        cells = (f"  {rows[name]:{max(8, len(title))}.2f}" for title, rows in columns.items())
-        lines.append(f"{name:<{width}}" + "".join(cells))
-    if result.get("seen_in_pretraining"):
-        lines.append("SEEN IN ITS TRAINING: the pretrained model learned from COCO's pictures")
-    elif "overlap" in result:  # a run's score, and not a file's
-        lines.append(_overlap(result["overlap"], result["seen_images"]))
-    if zero_shot := result.get("zero_shot"):
-        lines += _baselines(result["score"], zero_shot)
-    return "\n".join([heading, *(f"  {line}" for line in lines)])
+    return heading
 
 
-def leak_note(zero_shot: Mapping[str, Any]) -> str:
-    """What, if anything, keeps a score from being wholly zero-shot."""
-    if (count := zero_shot["captioned_images"]) is None:
-        return "not checked against the training pictures"
-    how = "as chosen" if zero_shot["captions_kept"] else "NOT ZERO-SHOT"
-    return f"{how}: {count:,} of its images had captions in training" if count else ""
+def _rows(scores: Json) -> dict[tuple[str, str], Json]:
+    """By their group and label."""
+    estimates, breakdowns = scores["estimates"], scores["breakdowns"]
+    rows = {("", scores["metric"]): scores}
+    types = estimates.get("by_type", {}) | estimates.get("query_type", {})
+    rows |= {("type", f"  {name}"): found for name, found in types.items()}
+    if len(breakdowns.get("answer_type", ())) > 1:
+        rows |= {("answer", f"answer: {name}"): e for name, e in estimates["answer_type"].items()}
+    for name, score in scores["measures"].items():
+        rows["measure", name] = estimates.get("measures", {}).get(name, {"score": score})
+    return rows
 
 
-def _overlap(*counts: int | None) -> str:
-    questions, pictures = ("unknown" if count is None else f"{count:,}" for count in counts)
-    return f"also in the training data: questions {questions}, pictures {pictures}"
+def _gains(result: Json) -> Iterator[str]:
+    by = (result.get("guess") or {}).get("by", "")
+    rivals = {
+        "before": "the model before adapting",
+        "guess": GUESSES.get(by, f"a blind guess by {by.replace('_', ' ')}"),
+        "shuffled": "shuffled pictures",
+    }
+    for key, rival in rivals.items():
+        if gain := (result.get(key) or {}).get("gain"):
+            line = f"gain over {rival}: {gain['difference']:+.2f} ({span(gain['interval'])})"
+            if gain["count"] < result["count"]:
+                line += f", on a sample of {gain['count']:,} questions"
+            if gain["p_value"] >= 1 - LEVEL:
+                line += ", WHICH COULD BE CHANCE"
+            elif gain["difference"] < 0:
+                line += ", SO THE MODEL IS WORSE"
+            yield line
 
 
-def _baselines(score: float, zero_shot: Mapping[str, Any]) -> list[str]:
-    blind = zero_shot["shuffled_images"]
-    lines = [
-        f"exact match {zero_shot['exact_match']:.2f}; with shuffled images {blind:.2f}; "
-        f'always "yes" {zero_shot["always_yes"]:.2f}'
-    ]
-    if zero_shot["interval"] is not None:
-        lines.append(
-            f"95% intervals: score {score:.2f} +- {zero_shot['interval']:.2f}; "
-            f"gain over shuffled images {score - blind:.2f} +- {zero_shot['gain_interval']:.2f}"
+def _notes(result: Json) -> Iterator[str]:
+    if calibration := result.get("calibration"):
+        yield (
+            f"calibration error: {calibration['error']:.1f} points, against "
+            f"{calibration['uncalibrated_error']:.1f} for the model's own scores"
         )
-    return [*lines, *filter(None, [leak_note(zero_shot)])]
-
-
-def _rows(score: Mapping[str, Any]) -> dict[str, float]:
-    groups = score["by_type"] | score["breakdowns"].get("query_type", {})
-    by_type = {f"  {name}": value for name, value in groups.items()}
-    return {score["metric"]: score["score"], **by_type, **score["measures"]}
+    if result.get("seen_in_pretraining"):
+        yield "SEEN IN ITS TRAINING: the pretrained model learned from COCO's pictures"
+    elif "overlap" in result:  # a run's score, and not a file's
+        counts = result["overlap"], result["seen_images"]
+        questions, pictures = ("unknown" if count is None else f"{count:,}" for count in counts)
+        yield f"also in the training data: questions {questions}, pictures {pictures}"
+    if zero_shot := result.get("zero_shot"):
+        yield f"exact match with the commonest answer: {zero_shot['exact_match']:.2f}"
+        yield from filter(None, [leak_note(zero_shot)])

@@ -2,7 +2,8 @@
 
 import collections
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from universal_vqa.scoring.score import Labelled, Score, percent, percent_by
 
@@ -15,42 +16,40 @@ def gqa_accuracy(questions: Sequence[Labelled], predictions: Sequence[str]) -> S
     """A measure is left out when the questions lack what it needs."""
     everything = list(zip(questions, predictions, strict=True))
     right = {question.id: question.answers[0] == given for question, given in everything}
+    marks = [right[q.id] if q.details["balanced"] else None for q in questions]
     answered = [pair for pair in everything if pair[0].details["balanced"]]
-    balanced = [question for question, _ in answered]
-    marks = [right[question.id] for question in balanced]
+
+    def each(mark: Callable[[Labelled, str], Any]) -> list[Any]:
+        return [mark(q, given) if q.details["balanced"] else None for q, given in everything]
 
     def by(name: str) -> dict[str, float]:
-        return percent_by((question.types[name] for question in balanced), marks)
+        return percent_by((question.types.get(name) for question in questions), marks)
 
-    forms = ("open" if q.types["structural"] == "query" else "binary" for q in balanced)
-    measures = {"binary": 0.0, "open": 0.0} | percent_by(forms, marks)
-    if all("valid" in question.details for question in balanced):
-        measures["validity"] = _among(answered, "valid")
-        measures["plausibility"] = _among(answered, "plausible")
-    if all(other in right for question in balanced for other in question.details["entailed"]):
-        measures["consistency"] = _consistency(balanced, right)
+    types = each(lambda q, _: q.types["structural"])
+    means = {
+        "binary": each(lambda q, _: None if q.types["structural"] == "query" else right[q.id]),
+        "open": each(lambda q, _: right[q.id] if q.types["structural"] == "query" else None),
+    }
+    if all("valid" in question.details for question, _ in answered):
+        means["validity"] = each(lambda q, given: given in _choices(q, "valid"))
+        means["plausibility"] = each(lambda q, given: given in _choices(q, "plausible"))
+    if all(other in right for question, _ in answered for other in question.details["entailed"]):
+        means["consistency"] = each(lambda q, _: _consistency(q, right))
+    measures = {name: percent(values) for name, values in means.items()}
     measures["distribution"] = _distribution(answered)
-    breakdowns = {name: by(name) for name in ("semantic", "length", "steps")}
-    return Score("gqa_accuracy", percent(marks), len(marks), by("structural"), measures, breakdowns)
+    finer = {name: by(name) for name in ("semantic", "length", "steps")}
+    by_type = by("structural")
+    return Score("gqa_accuracy", percent(marks), marks, types, by_type, measures, finer, means)
 
 
-def _among(answered: Answered, choices: str) -> float:
-    return percent(
-        [
-            given in (COMMON_ATTRIBUTES if "Common" in q.types["template"] else q.details[choices])
-            for q, given in answered
-        ]
-    )
+def _choices(question: Labelled, which: str) -> Sequence[str]:
+    return COMMON_ATTRIBUTES if "Common" in question.types["template"] else question.details[which]
 
 
-def _consistency(questions: Sequence[Labelled], right: Mapping[str, bool]) -> float:
-    """The accuracy on what correctly answered questions entail."""
-    entailed = (
-        [right[other] for other in question.details["entailed"] if other != question.id]
-        for question in questions
-        if right[question.id]
-    )
-    return percent([statistics.fmean(marks) for marks in entailed if marks])
+def _consistency(question: Labelled, right: Mapping[str, bool]) -> float | None:
+    """The accuracy on what it entails, if it was answered correctly."""
+    marks = [right[other] for other in question.details["entailed"] if other != question.id]
+    return statistics.fmean(marks) if marks and right[question.id] else None
 
 
 def _distribution(answered: Answered) -> float:

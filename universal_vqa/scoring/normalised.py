@@ -26,6 +26,14 @@ def normalised(answer: str) -> str:
     return TRUTH.get(text) or " ".join(NUMBERS.get(word, word) for word in text.split())
 
 
+@functools.lru_cache(maxsize=1 << 18)
+def answer_type(answer: str) -> str:
+    """One of VQA's three."""
+    if (text := normalised(answer)) in ("yes", "no"):
+        return "yes/no"
+    return "number" if re.fullmatch(r"-?\d[\d.,]*", text) else "other"
+
+
 def are_votes(answers: Sequence[str]) -> bool:
     """Whether many people each gave an answer, as opposed to a list of right ones."""
     return len(answers) >= 10 or (len(answers) > 5 and len(set(answers)) < len(answers))
@@ -44,5 +52,7 @@ def marks_of(question: Labelled) -> Mapping[str, float]:
 def normalised_accuracy(questions: Sequence[Labelled], predictions: Sequence[str]) -> Score:
     pairs = zip(questions, predictions, strict=True)
     marks = [marks_of(question).get(normalised(given), 0.0) for question, given in pairs]
-    by_family = percent_by((question.types.get("family") for question in questions), marks)
-    return Score("normalised_accuracy", percent(marks), len(marks), by_family)
+    families = [question.types.get("family") for question in questions]
+    return Score(
+        "normalised_accuracy", percent(marks), marks, families, percent_by(families, marks)
+    )

@@ -29,4 +29,5 @@ def mean_per_type(questions: Sequence[Labelled], predictions: Sequence[str]) -> 
         "simple_accuracy": percent(marks),
     }
     score = statistics.fmean(by_type.values())
-    return Score("mean_per_type", score, len(marks), by_type, measures, {"normalised": normalised})
+    breakdowns, plain = {"normalised": normalised}, {"simple_accuracy": marks}
+    return Score("mean_per_type", score, marks, types, by_type, measures, breakdowns, plain)

@@ -59,15 +59,18 @@ def _score(
             f"{metric} compares people's answers, and question {lone.id} has only one. Leave out "
             "--metric."
         )
-    # By id, so that the order of a file cannot tip a tie.
-    pairs = sorted(zip(questions, predictions, strict=True), key=lambda p: p[0].id.zfill(20))
+    pairs = zip(questions, predictions, strict=True)
     marks = [consensus(matches(question.answers, given)) for question, given in pairs]
+    # Added up by id, so that the order of a file cannot tip a tie.
+    order = sorted(range(len(marks)), key=lambda row: questions[row].id.zfill(20))
+    ordered = [marks[row] for row in order]
 
     def by(name: str) -> dict[str, float]:
-        return percent_by((question.types.get(name) for question, _ in pairs), marks, _percent)
+        return percent_by((questions[row].types.get(name) for row in order), ordered, _percent)
 
+    types = [question.types.get("answer_type") for question in questions]
     breakdowns = {"question_type": by("question_type")}
-    return Score(metric, _percent(marks), len(marks), by("answer_type"), {}, breakdowns)
+    return Score(metric, _percent(ordered), marks, types, by("answer_type"), {}, breakdowns)
 
 
 vqa_accuracy = functools.partial(_score, "vqa_accuracy", matches_2021)

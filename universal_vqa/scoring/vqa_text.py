@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterable
 
 MARKS = ';/[]"{}()=+\\_-><@`,?!'
 THOUSANDS_COMMA = re.compile("[0-9],[0-9]")
@@ -10,6 +11,8 @@ MAX_FULL_STOPS = 32  # the reference passes a regular-expression flag where a co
 
 NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 DIGITS = {word: str(number) for number, word in enumerate((*NUMBER_WORDS, "ten"))}
+# TDIUC writes "two" where VQA and CLEVR write "2". A model trained on one is right on the other.
+RESPELLINGS = {"": {}, "digits": DIGITS, "words": {digit: word for word, digit in DIGITS.items()}}
 ARTICLES = {"a", "an", "the"}
 
 # Each of these is restored when one of its apostrophes is missing.
@@ -62,3 +65,8 @@ def respell_words(text: str) -> str:
 @_remembered
 def normalise(text: str) -> str:
     return respell_words(drop_punctuation(trim(text)))
+
+
+def respelled(answers: Iterable[str], numbers: str) -> list[str]:
+    """With numbers up to ten as "digits" or "words"."""
+    return [RESPELLINGS[numbers].get(answer, answer) for answer in answers]

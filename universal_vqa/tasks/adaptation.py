@@ -23,6 +23,7 @@ from universal_vqa.data.sampler import Indices, StepRandom
 from universal_vqa.data.table import load_table
 from universal_vqa.data.vocabulary import commonest
 from universal_vqa.errors import UserError
+from universal_vqa.evaluation.calibrating import calibrated
 from universal_vqa.evaluation.evaluate import evaluate_split, evaluation_splits
 from universal_vqa.evaluation.prediction import BatchPredictor
 from universal_vqa.evaluation.results import Result
@@ -52,7 +53,9 @@ class Adaptation(Task):
         if not setup.resumed:
             answers = [*spec.vocabulary.answers, *_list_answers([*parts, *held_out])]
             vocabulary = dataclasses.replace(spec.vocabulary, answers=list(dict.fromkeys(answers)))
-            spec = dataclasses.replace(spec, vocabulary=vocabulary)
+            pieces = {piece for piece in training_set.count_words(parts) if piece.startswith("##")}
+            taught = sorted(pieces.union(spec.taught_pieces))
+            spec = dataclasses.replace(spec, vocabulary=vocabulary, taught_pieces=taught)
         self.spec, self.model_def = spec, ModelDef(spec.create_model)
         self.metadata = answering_data.record(setup, self.parent, parts, held_out)
         self.metadata.blip = spec
@@ -67,10 +70,11 @@ class Adaptation(Task):
         self.loader = Loader(self.examples, self.mesh, config.runtime.features)
         self.frozen = self.mesh.replicate(spec.read_frozen(config.runtime.precision))
         self.constants = self.frozen, self.loader.resident
-        self.held_out = Examples(held_out, spec.vocabulary) if held_out else None
-        if self.held_out:
+        self.held_out, self.predictor = held_out, None
+        if held_out:
+            examples = Examples(held_out, spec.vocabulary)
             self.predictor = BatchPredictor(
-                spec, self.model_def, self.held_out, self.mesh, config.runtime, self.frozen
+                spec, self.model_def, examples, self.mesh, config.runtime, self.frozen
             )
         logger.info(
             f"Adapting {spec.extractor.origin} to {len(self.examples):,} questions about "
@@ -98,20 +102,17 @@ class Adaptation(Task):
         return {"loss": -blip.log_probability(blip.read(inputs), batch.answers)}
 
     def validate(self, weights: Weights) -> float | None:
-        if not self.held_out:
-            return None
-        rows, ids = self.held_out.rows, self.spec.vocabulary.answer_ids
-        given = np.array([[ids.get(self.spec.spell(a), -1)] for a in self.predictor(weights)])
-        return 100 * float((rows.scores * (rows.answers == given)).sum(1).mean())
+        return self.predictor.score(weights) if self.predictor else None
 
     def finish(self, workdir: Path) -> list[Result]:
-        best, lines = restore(workdir), []
-        if self.held_out:
-            scores = self.validate(best.unchanged), self.validate(best.weights)
-            where = f"{self.held_out.region_shape[0]:,} pictures held out of training"
-            lines.append((where, *scores))
-        self.constants = self.loader.resident = self.frozen = self.predictor = None  # type: ignore[assignment]
-        found = [evaluate_split(workdir, best, self.config, *split) for split in self._scored()]
+        scored, lines = self._scored(), list[tuple[str, float, float]]()
+        best = calibrated(restore(workdir), self.predictor, self.held_out, scored)
+        if self.predictor:
+            where = f"{self.predictor.examples.region_shape[0]:,} pictures held out of training"
+            before, after = map(self.predictor.score, (best.unchanged, best.weights))
+            lines.append((where, before, after))
+        self.constants = self.loader.resident = self.frozen = self.predictor = None
+        found = [evaluate_split(workdir, best, self.config, *split) for split in scored]
         results = [result for result in found if result]
         for result in results:
             if result.before and not result.seen_images:
@@ -167,7 +168,7 @@ def _open_parent(setup: Setup) -> Checkpoint | None:
     parent = restore(Path(config.init_from))
     if not parent.metadata.blip:
         raise UserError(f"{config.init_from} is no run of configs/pretrained.py.")
-    for key in ("rank", "base"):
+    for key in ("rank", "base", "without"):
         if setup.explicit.get(key, own := parent.metadata.config[key]) != own:
             raise UserError(f"{config.init_from} has {key} {own}. Leave out --config.{key}.")
         config[key] = own
@@ -183,7 +184,7 @@ def _starting_spec(setup: Setup, parent: Checkpoint | None, dataset: Dataset) ->
         raise UserError(f"BLIP takes its own features. Leave out --config.features={begun.kind}.")
     spec = BlipSpec.of(config.base or (begun.origin if begun else BLIP_VQA))
     config.base = spec.extractor.origin
-    return dataclasses.replace(spec, settings={"rank": config.rank})
+    return dataclasses.replace(spec, settings={"rank": config.rank}, without=config.without)
 
 
 def _list_answers(parts: Sequence[Part]) -> list[str]:

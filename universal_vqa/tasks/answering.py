@@ -20,6 +20,7 @@ from universal_vqa.data.loader import Loader
 from universal_vqa.data.sampler import Indices, StepRandom
 from universal_vqa.data.vocabulary import Rows
 from universal_vqa.errors import UserError
+from universal_vqa.evaluation.calibrating import calibrated
 from universal_vqa.evaluation.evaluate import evaluate_split, evaluation_splits
 from universal_vqa.evaluation.prediction import BatchPredictor
 from universal_vqa.evaluation.results import Result
@@ -60,6 +61,8 @@ class Answering(Task):
         self.roles = transfer.VocabularyArrays(self.spec, self.model_def)
 
         self.examples = Examples(data.parts, self.spec.vocabulary)
+        self.spec = dataclasses.replace(self.spec, softmax=self._has_softmax_loss())
+        self.metadata.model = self.spec
         owners = np.repeat(
             [p.dataset.name for p in data.parts], [p.chosen.sum() for p in data.parts]
         )
@@ -68,11 +71,11 @@ class Answering(Task):
         self.loader = Loader(self.examples, self.mesh, config.runtime.features)
         self.constants = self.loader.resident
         self.held_out = Examples(data.held_out, self.spec.vocabulary) if data.held_out else None
+        self.predictor = None
         if self.held_out:
             self.predictor = BatchPredictor(
                 self.spec, self.model_def, self.held_out, self.mesh, config.runtime
             )
-        self.metadata.model = dataclasses.replace(self.spec, softmax=self._has_softmax_loss())
         self._announce()
 
     def pretrained(self, fresh: Arrays) -> Arrays:
@@ -107,10 +110,7 @@ class Answering(Task):
         return {"loss": loss, "score": 100 * earned.sum(1)}
 
     def validate(self, weights: Weights) -> float | None:
-        if not self.held_out:
-            return None
-        rows, predicted = self.held_out.rows, self.predictor(weights)
-        return 100 * float((rows.scores * (rows.answers == predicted[:, None])).sum(1).mean())
+        return self.predictor.score(weights) if self.predictor else None
 
     def scored_splits(self) -> list[tuple[Dataset, str]]:
         datasets, chosen = training_set.datasets_of(self.data.parts), self.config.eval_splits
@@ -118,8 +118,9 @@ class Answering(Task):
 
     def finish(self, workdir: Path) -> list[Result]:
         self.constants = self.loader.resident = None  # evaluation needs the device's memory
-        best = restore(workdir)
-        results = [evaluate_split(workdir, best, self.config, *s) for s in self.scored_splits()]
+        scored = self.scored_splits()
+        best = calibrated(restore(workdir), self.predictor, self.data.held_out, scored)
+        results = [evaluate_split(workdir, best, self.config, *split) for split in scored]
         return [result for result in results if result]
 
     def _has_softmax_loss(self) -> bool:

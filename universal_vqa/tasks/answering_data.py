@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from ml_collections import ConfigDict
 from msgspec import structs
 
@@ -16,7 +17,7 @@ from universal_vqa.checkpoints.specs import ModelSpec
 from universal_vqa.data import training_set
 from universal_vqa.data.catalog import Dataset, open_dataset
 from universal_vqa.data.examples import Part
-from universal_vqa.data.learned import Learned
+from universal_vqa.data.learned import Learned, split_digests
 from universal_vqa.data.vocabulary import Vocabulary
 from universal_vqa.errors import UserError
 from universal_vqa.tasks import transfer
@@ -83,9 +84,8 @@ def describe(
         training_set.list_words(words), answers, tokens, source.pieces, source.word_rule
     )
     network, extractor = config.network.to_dict(), first.store.extractor
-    spec = ModelSpec(
-        config.model, network, vocabulary, extractor, config.spatial_code, config.levels
-    )
+    shown = {"levels": config.levels, "without": config.without}
+    spec = ModelSpec(config.model, network, vocabulary, extractor, config.spatial_code, **shown)
     if parent:
         spec = transfer.extend(parent.spec, spec, config.new_head)
     metadata = record(setup, parent, parts, held_out)
@@ -105,10 +105,12 @@ def record(
         setup.resumed.check_imported_features(first.dataset.collection, first.store)
         metadata.train_splits, metadata.seen = setup.resumed.train_splits, setup.resumed.seen
         metadata.holds_out_by_name = setup.resumed.holds_out_by_name
+        metadata.holds_out_new_pictures = setup.resumed.holds_out_new_pictures
     else:
         earlier = parent.metadata if parent else RunMetadata()
         metadata.train_splits = [*earlier.train_splits, *marks]
         metadata.seen = [*earlier.seen, *marks.values()]
+        metadata.holds_out_new_pictures = not parent or _are_new(held_out, parent, setup)
     metadata.learned = _inherited(setup, parent, marks.values())
     for part in (*parts, *held_out):  # the second chose its best checkpoint
         metadata.learned.add(part.dataset, part.split, part.chosen)
@@ -118,6 +120,17 @@ def record(
             first.dataset.collection: (image, first.store.checksum(image))
         }
     return metadata
+
+
+def _are_new(held_out: Sequence[Part], parent: Checkpoint, setup: Setup) -> bool:
+    """Whether the parent took no step on their pictures."""
+    earlier = parent.metadata
+    began_anew = earlier.holds_out_new_pictures and not earlier.config["init_from"]
+    if began_anew and earlier.config["holdout"] >= setup.config.holdout:
+        return True  # the same lots held them out there
+    learned = parent.learned(setup.root)
+    pictures = (split_digests(part.dataset, part.split)[part.chosen] for part in held_out)
+    return learned.complete and not any(np.isin(p, learned.all_pictures).any() for p in pictures)
 
 
 def _inherited(setup: Setup, parent: Checkpoint | None, own: Collection[str]) -> Learned:

@@ -18,7 +18,7 @@ from universal_vqa.layers.state import Arrays, ModelDef, path_name
 UNSEEN_ANSWER_BIAS = -8.0  # so that a new answer does not start out ahead of the learned ones
 # Under weight normalisation, new columns of the usual size would shrink the learned ones.
 UNSEEN_ANSWER_SCALE = 1e-3
-INHERITED = ("network.", "spatial_code", "word_pieces", "features")
+INHERITED = ("network.", "without", "spatial_code", "word_pieces", "features")
 
 
 class VocabularyArrays:

@@ -81,8 +81,7 @@ def _additions(before: Learned | None, now: Learned | None) -> str:
         return ""
     if not (questions := np.setdiff1d(unpacked(now.questions), unpacked(before.questions))).size:
         return " (no question is new: some have gone, or have other answers or another order)"
-    new, old = (unpacked(b"".join(each.pictures.values())) for each in (now, before))
-    pictures = np.setdiff1d(new, old)
+    pictures = np.setdiff1d(now.all_pictures, before.all_pictures)
     return f" (new pictures: {pictures.size:,}, new questions: {questions.size:,})"
 
 
