@@ -88,7 +88,7 @@ def test_the_pretrained_model_is_scored_reported_and_served_like_a_run(folder, m
     assert "Seen in its training" in page and "What is there?" in page
     assert "Nothing is drawn" not in page
     (reply,) = Comparison([folder / "base"]).ask(picture("café", 0), QUESTION)
-    assert (reply.member.label, len(reply.answers)) == ("base", 3)
+    assert (reply.member.name, len(reply.answers)) == ("base", 3)
 
 
 def test_pictures_are_held_out_if_no_split_has_new_ones(folder):

@@ -1,15 +1,17 @@
 import csv
 import dataclasses
 import functools
+import shutil
 
 import jax
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.random_pictures import save_backbone
 from tests.helpers import train_command, uvqa
-from tests.reporting.records import FORMULA, MARKUP, MATHS
+from tests.reporting.records import FORMULA, LAPTOP, MARKUP, MATHS
 from universal_vqa.checkpoints.files import latest_metadata
 from universal_vqa.checkpoints.manager import Checkpoints
 from universal_vqa.checkpoints.metadata import Progress
@@ -59,6 +61,22 @@ def untrained(awkward_run, tmp_path_factory):
         return folder
 
     return make
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("there is no `chromium` on PATH")
+    expect.set_options(timeout=180_000)
+    with sync_playwright() as playwright:
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=chromium, args=[offline])
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_page(viewport=LAPTOP) as page:
+        yield page
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from universal_vqa.reporting.report import write_report
 MARKUP = "<b>x</b><img src=x onerror=document.title=1> ${7*7} {{7*7}} **y** [a](b) | `z`"
 MATHS = r"$\frac{$ \input{x} 50% & #1 ~^_"
 FORMULA = "=1+1"
+PHONE, LAPTOP = {"width": 390, "height": 664}, {"width": 1280, "height": 620}  # within the browser
 
 
 @functools.cache

@@ -15,10 +15,10 @@ from data_prep.features.scene import VALUES
 from data_prep.illustrations import sketch
 from data_prep.scenes.drawing import COLOURS
 from tests.helpers import uvqa
-from tests.reporting.records import MARKUP, MATHS, at, cells
+from tests.reporting.records import MARKUP, at, cells
 from universal_vqa.data.feature_store import Regions
 from universal_vqa.inference.evidence import Evidence, View, explain
-from universal_vqa.reporting.drawing import HEADER, draw_evidence
+from universal_vqa.reporting.drawing import draw_views
 
 QUESTION = "What **y** is it?"
 HALVES = np.array([[0, 0, 0.5, 1], [0.5, 0, 1, 1]])
@@ -37,13 +37,13 @@ def pictures(page):
 def test_a_trained_run_has_curves_and_examples_with_pictures(awkward_run, out):
     page = page_of(awkward_run, out)
     assert "Trained on shop, pyramid features" in page and "missing" not in page
-    assert [picture.shape for picture in pictures(page)] == [(280 + HEADER, 420, 3)] * 4
+    assert [picture.shape for picture in pictures(page)] == [(280, 420, 3)] * 4
     assert all(np.ptp(picture[100:200, 100:150], axis=2).mean() > 10 for picture in pictures(page))
-    assert html.unescape(page).count(f"<q>What {MARKUP}?</q>") == 4 and "<i>" not in page
+    assert html.unescape(page).count(f">What {MARKUP}?</q>") == 4 and "<i>" not in page
     assert page.count('class="right"') == 2
-    wrong = re.findall("✗ <bdi>(.*?)</bdi>.*<bdi>(.*?)</bdi>", page)
+    wrong = re.findall(r"<bdi>(.*?)</bdi> <.*\s*.*<bdi>(.*?)</bdi> ✗", page)
     assert len(wrong) == 2 and all(given != expected for given, expected in wrong)
-    assert not re.search(r'(src|href)="(?!data:|#)|url\(|<script', page)
+    assert not re.search(r'(src|href)="(?!data:|#)|url\((?!#)|<script', page)
 
 
 def test_what_is_gone_becomes_a_note(awkward_run, tmp_path, out):
@@ -58,7 +58,7 @@ def test_what_is_gone_becomes_a_note(awkward_run, tmp_path, out):
     assert "shop is not prepared" in page and not pictures(page)
     (result,) = json.loads((run / "results.json").read_text())
     tables = {"tables.csv": (out / "tables.csv").read_text("utf-8")}
-    assert cells(tables)[at("UpDn", "shop/val")]["mean"] == f"{result['score']:.2f}"
+    assert cells(tables)[at("run", "shop/val")]["mean"] == f"{result['score']:.2f}"
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_each_model_shows_what_it_has(untrained, name, titles, reads_words):
         assert view.title.startswith(title) and view.weights.shape == (3,)
         assert view.weights.sum() == pytest.approx(1, abs=1e-4)
         assert [word for word, _ in view.words] == ["what", *"**y**", "is", "it"] * reads_words
-    assert draw_evidence(evidence).width >= 420 * len(titles)
+    assert [panel.title[:6] for panel in draw_views(evidence)] == [title[:6] for title in titles]
 
 
 def test_saliency_equals_finite_differences(untrained):
@@ -102,17 +102,30 @@ def test_saliency_equals_finite_differences(untrained):
     np.testing.assert_allclose(weights, lengths / lengths.sum(), rtol=0.03)
 
 
-def test_the_heavier_region_is_brighter_and_words_are_no_formula():
-    view = View("Step 1", np.array([0.1, 0.9]), [(r"$\frac{$", 0.5), ("猫", 0.4), (MATHS, 0.1)])
-    white = Image.new("RGB", (60, 40), "white")
-    drawn = draw_evidence(Evidence([], "", [view], HALVES), white).convert("L")
+def test_the_heavier_object_is_brighter_and_words_stay_out_of_the_pixels():
+    white, boxes = Image.new("RGB", (60, 40), "white"), HALVES * [[1, 1, 0.9, 1], [1] * 4]
+    views = [View("Step", np.array([0.1, 0.9]), words) for words in ([], [("猫", 0.6), ("$", 0.4)])]
+    plain, worded = draw_views(Evidence([], "", views, boxes), white)
+    assert worded.title == "Step: “猫” 60%, “$” 40%" and worded.image == plain.image
+    drawn = plain.image.convert("L")
     assert drawn.getpixel((105, 170)) < 170 and drawn.getpixel((315, 170)) == 255
+    assert plain.legend.startswith("Yellow boxes")
+
+
+def test_overlapping_windows_are_a_heat_map_that_does_not_favour_the_centre():
+    corners = np.array([[x, y] for y in (0, 0.25, 0.5) for x in (0, 0.25, 0.5)])
+    windows, grey = np.hstack([corners, corners + 0.5]), Image.new("RGB", (60, 40), "grey")
+    views = [View("", np.full(9, 1 / 9)), View("", np.eye(9)[2])]
+    even, peaked = draw_views(Evidence([], "", views, windows), grey)
+    assert len(even.image.getcolors()) == 1 and "heat map" in even.legend
+    light = peaked.image.convert("L").getpixel
+    assert light((400, 20)) > light((240, 120)) > light((20, 260))
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2000, 3), (3, 2000)])
 def test_a_graph_of_one_region_on_a_picture_of_any_shape(size):
     evidence = Evidence([], "", [View("Graph", np.ones(1), edges=np.ones((1, 1)))], HALVES[:1])
-    assert min(draw_evidence(evidence, Image.new("RGB", size)).size) >= 140
+    assert min(draw_views(evidence, Image.new("RGB", size))[0].image.size) >= 140
 
 
 def test_a_sketch_has_each_objects_colour_and_shape():

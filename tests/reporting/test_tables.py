@@ -1,9 +1,7 @@
-import base64
 import csv
 import html
 import re
 import shutil
-from xml.etree import ElementTree
 
 import matplotlib
 import pytest
@@ -30,14 +28,13 @@ from universal_vqa.reporting.variants import name_variants
 
 
 def names(folder):
-    return {v.label: len(v.runs) for v in name_variants(find_runs([folder]))[0]}
+    return {v.recipe: len(v.runs) for v in name_variants(find_runs([folder]))[0]}
 
 
 def plot_texts(page):
     """All the text of each plot."""
-    files = map(base64.b64decode, re.findall(r"svg\+xml;base64,([^\"]+)", page))
-    texts = (ElementTree.fromstring(svg).iterfind(".//{*}text") for svg in files)
-    return [" ".join("".join(text.itertext()) for text in each) for each in texts]
+    figures = re.findall(r'(?s)<figure class="card plot">.*?</figure>', page)
+    return [" ".join(html.unescape(re.sub("<[^>]*>", " ", each)).split()) for each in figures]
 
 
 def test_the_comparison_reads_as_table_2(tmp_path, out):
@@ -64,7 +61,7 @@ def test_the_comparison_reads_as_table_2(tmp_path, out):
         assert "96.92" in files[f"papers.{form}"] and "96.92" not in files[f"tables.{form}"]
     assert "96.92" in theirs and "96.92" not in ours
     (figure,) = plot_texts(ours)
-    assert "Measured here" in figure and "RAMEN" in figure and "MAC" not in figure
+    assert "Natural against" in figure and "RAMEN" in figure and "MAC" not in figure
     assert "Natural: vqa2/val, bottom_up features" in ours and "Synthetic: clevr/val" in ours
 
 
@@ -87,7 +84,7 @@ def test_no_mean_mixes_synthetic_questions_into_zero_shot_scores(tmp_path, out):
     own = zero_shot_entry(80) | {"dataset": "captions"}
     record(tmp_path / "run", own, zero_shot_entry(30), config="zero_shot.py")
     scores = cells(report(tmp_path / "run", out=out))
-    assert set(scores) == {at("Encoder", "captions/val"), at("Encoder", "vqa2/val")}
+    assert set(scores) == {at("run", "captions/val"), at("run", "vqa2/val")}
 
 
 def test_only_seeds_are_averaged(tmp_path):
@@ -101,7 +98,7 @@ def test_a_long_name_becomes_a_note(tmp_path):
     record(tmp_path / "a", entry(50))
     record(tmp_path / "b", entry(40), config="benchmark.py:narrow")
     variants, notes = name_variants(find_runs([tmp_path]))
-    assert [variant.label for variant in variants] == ["RAMEN, recipe 1", "RAMEN, recipe 2"]
+    assert [variant.recipe for variant in variants] == ["RAMEN, recipe 1", "RAMEN, recipe 2"]
     assert sum("word_width=32," in f"{note[:-1]}," for note in notes) == 1
 
 
@@ -125,7 +122,7 @@ def test_other_features_data_or_metrics_never_share_a_cell(tmp_path, out):
 
 def test_the_latest_checkpoint_scored_counts_not_the_highest(tmp_path, out):
     run = record(tmp_path / "run", entry(70, step=100), entry(60, step=200))
-    assert cells(report(run, out=out))[at("RAMEN", "vqa2/val")]["mean"] == "60.00"
+    assert cells(report(run, out=out))[at("run", "vqa2/val")]["mean"] == "60.00"
 
 
 def test_marks_follow_a_score_everywhere(tmp_path, out):
@@ -156,8 +153,8 @@ def test_a_sweep_over_samples_is_a_curve_with_its_controls(tmp_path, out):
     curve = plot_texts(files["report.html"])[0]
     assert all(text in curve for text in ("1k 10k", "Encoder§¶", "all questions", "bottom_up"))
     controls = cells(files, "Zero-shot controls")
-    assert controls[at("Encoder, samples=all", "Gain over those")]["mean"] == "5.00"
-    assert "samples=1000, NOT ZERO-SHOT: 3 of its images" in files["tables.md"]
+    assert controls[at("0", "Gain over those")]["mean"] == "5.00"
+    assert "1000, NOT ZERO-SHOT: 3 of its images" in files["tables.md"]
     assert "zero-shot from captions" in files["tables.md"]
 
 
@@ -170,8 +167,8 @@ def test_other_networks_and_unfinished_runs_stay_out_of_the_comparison(tmp_path,
     files = report(tmp_path, out=out)
     assert not cells(files) and "no score" in files["report.html"]
     assert set(cells(files, "Networks")) == {
-        at("Detection", "clevr/val"),
-        at("Rewriting", "pairs.csv/val"),
+        at("detector", "clevr/val"),
+        at("rewriter", "pairs.csv/val"),
     }
 
 
@@ -179,7 +176,8 @@ def test_other_networks_and_unfinished_runs_stay_out_of_the_comparison(tmp_path,
 def test_text_stays_text(tmp_path, out, text):
     scored = entry(50, by_type={text: 40})
     for name, value in (("a", text), ("b", "plain")):
-        run = record(tmp_path / name, scored, word_vectors=value)
+        for seed in (0, 1):
+            run = record(tmp_path / f"<b>{name}{seed}", scored, word_vectors=value, seed=seed)
         with SummaryWriter(str(run)) as events:
             events.add_scalar("train/loss", 1, 1)
     with matplotlib.rc_context({"text.usetex": True}):  # a user's own settings
@@ -188,7 +186,7 @@ def test_text_stays_text(tmp_path, out, text):
 
     page = files["report.html"]
     assert "<b>" not in page and "<img src=x" not in page and text in html.unescape(page)
-    assert "".join(line.split()) in "".join(plot_texts(page)[0].split())
+    assert " ".join(text.split()) in plot_texts(page)[0]
     rendered = MarkdownIt("commonmark").enable("table").render(files["tables.md"])
     assert line in map(html.unescape, re.findall("<t[dh][^>]*>([^<]*)</t[dh]>", rendered))
     assert not re.search(r"(?<!\\)\$|www\.", files["tables.md"])
@@ -291,5 +289,4 @@ def test_a_mean_is_of_like_scores_that_every_row_has(unlike, models, tmp_path):
 def test_zero_shot_runs_are_named_by_the_benchmarks_that_they_kept_out(tmp_path):
     for name in ("vqa2", "vqacp2"):
         record(tmp_path / name, zero_shot_entry(30), config="zero_shot.py", benchmarks=[name])
-    labels = [variant.label for variant in name_variants(find_runs([tmp_path]))[0]]
-    assert labels == ["Encoder, benchmarks=vqa2", "Encoder, benchmarks=vqacp2"]
+    assert list(names(tmp_path)) == ["Encoder, benchmarks=vqa2", "Encoder, benchmarks=vqacp2"]

@@ -201,10 +201,12 @@ class Predictor:
         for text in questions:
             if not isinstance(text, str):
                 raise UserError(f"A question must be text, not {type(text).__name__}.")
-            if len(text) > MAX_CHARACTERS or not vocabulary.tokenizer.split(text):
+            if len(text) > MAX_CHARACTERS:
                 raise UserError(
-                    f"A question needs a word, and {MAX_CHARACTERS:,} characters at most."
+                    f"That question has {len(text):,} characters. The limit is {MAX_CHARACTERS:,}."
                 )
+            if not vocabulary.tokenizer.split(text):
+                raise UserError("A question needs a word.")
 
     def encode(self, questions: Sequence[str]) -> Rows:
         self.check(questions)

@@ -1,125 +1,134 @@
-"""Evidence, drawn on its picture."""
+"""Evidence, drawn on its picture. Words stay outside the pixels, so they can be in any script."""
 
-import math
-import textwrap
+from typing import NamedTuple
 
+import matplotlib
 import numpy as np
 from jaxtyping import Float
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 
 from universal_vqa.inference.evidence import Evidence, View
-from universal_vqa.reporting.formats import one_line
-from universal_vqa.reporting.style import INK, plot_style
 from universal_vqa.vision.pictures import Picture, open_picture
 
 PANEL, BLANK = (420, 420), (420, 280)  # in pixels: the most for a picture, and the size without one
-HEADER, GAP, DPI = 30, 8, 100
-TAG = (50, 20)  # the room for a region's share; it is left out where a greater one stands
-HIGHLIGHT = "#ffc933"
+HIGHLIGHT, INK = "#ffc933", "#1c2430"
 DARKEST = 0.55  # the brightness of what gets no weight
+HEAT_OPACITY, HEAT_BLUR = (0.3, 0.7), 9  # where it is coldest and hottest; in pixels
 NAMED_REGIONS, NAMED_WORDS, NAMED_ABOVE = 3, 2, 1.1  # the last as a multiple of an even share
 FAINTEST = 0.01  # the least share for which a word is named
-DRAWN_EDGES = 12
+DRAWN_EDGES, OVERSAMPLING = 12, 3  # Pillow's lines are jagged
+
+HEAT = "The heat map is yellow where the weight is greatest, and dark where it is least."
+BOXES = "Yellow boxes mark the regions with the most weight, and give their shares."
+GRAPH = "Yellow lines are the graph's strongest edges. Others take more from a larger node."
 
 Boxes = Float[np.ndarray, "N 4"]
+Weights = Float[np.ndarray, " N"]
 
 
-@plot_style()
-def draw_evidence(
-    evidence: Evidence, picture: Picture | None = None, columns: int = 4
-) -> Image.Image:
-    """A panel for each view, bright where the weight is. Without a picture, on the bare boxes."""
+class Panel(NamedTuple):
+    title: str
+    image: Image.Image
+    legend: str = ""
+
+
+def draw_views(evidence: Evidence, picture: Picture | None = None) -> list[Panel]:
+    """A panel for each view. Without a picture, on the bare boxes."""
     image = backdrop(picture, evidence.boxes)
-    columns = min(columns, len(evidence.views))
-    rows = math.ceil(len(evidence.views) / columns)
-    cell = np.array([image.width + GAP, image.height + HEADER])
-    size = cell * [columns, rows] - [GAP, 0]
-    figure = Figure(tuple(size / DPI), DPI)
-    boxes = evidence.boxes.clip(0, 1) * (2 * image.size)
-    for place, view in enumerate(evidence.views):
-        corner = cell * [place % columns, rows - 1 - place // columns]
-        axes = figure.add_axes((*corner / size, *image.size / size))
-        _draw_view(axes, view, np.asarray(image), boxes)
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    boxes, panels = evidence.boxes.clip(0, 1) * (2 * image.size), []
+    for view in evidence.views:
+        if view.edges is not None:
+            drawn, legend = _graph(image, boxes, view.weights, view.edges), GRAPH
+        elif _are_windows(evidence.boxes):
+            drawn, legend = _heat_map(image, boxes, view.weights), HEAT
+        else:
+            drawn, legend = _spotlight(image, boxes, view.weights), BOXES
+        panels.append(Panel(_title(view), drawn, legend))
+    return panels
 
 
 def backdrop(picture: Picture | None, boxes: Boxes) -> Image.Image:
     """The picture at the size of a panel, or else the outlines of its regions."""
     if picture is not None:
-        image = open_picture(picture)
-        # Boxes are fractions, so a sliver of a picture can be stretched to a size that shows them.
-        size = np.array(image.size) * min(np.divide(PANEL, image.size))
-        return image.resize(tuple(np.maximum(size, np.divide(PANEL, 3)).round().astype(int)))
+        return thumbnail(picture)
     image = Image.new("RGB", BLANK, "#eef1f5")
     pen = ImageDraw.Draw(image)
-    for x1, y1, x2, y2 in (boxes.clip(0, 1) * (2 * BLANK)).tolist():
-        pen.polygon([x1, y1, x2, y1, x2, y2, x1, y2], outline="#667385")
+    for box in boxes.clip(0, 1) * (2 * BLANK):
+        _outline(pen, box, "#667385", 1)
     return image
 
 
-def _draw_view(axes: Axes, view: View, pixels: np.ndarray, boxes: Boxes) -> None:
-    height, width, _ = pixels.shape
-    is_graph = view.edges is not None
-    light = 0.75 if is_graph else _spotlight(view.weights, boxes, width, height)[..., None]
-    lit = (pixels * light).astype(np.uint8)
-    axes.imshow(lit, extent=(0, width, height, 0), aspect="auto", interpolation="nearest")
-    axes.set_autoscale_on(False)
-    axes.set_axis_off()
-    axes.set_title(_title(view, width), y=1, pad=4, fontsize=13)
-    if view.edges is not None:
-        _draw_graph(axes, view.edges, view.weights, (boxes[:, :2] + boxes[:, 2:]) / 2)
-        return
-    tagged: list[tuple[float, float]] = []
-    for region in np.argsort(-view.weights)[:NAMED_REGIONS]:
-        if (weight := view.weights[region]) > NAMED_ABOVE / len(boxes):
-            x1, y1, x2, y2 = boxes[region]
-            line = {"edgecolor": HIGHLIGHT, "linewidth": 0.6 + 1.4 * weight / view.weights.max()}
-            axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, **line))
-            tag = {"facecolor": HIGHLIGHT, "linewidth": 0, "pad": 1}
-            place = min(x1 + 1, width - TAG[0]), max(y1 - 5, 15)
-            if all((abs(np.subtract(place, other)) >= TAG).any() for other in tagged):
-                axes.text(*place, f"{weight:.0%}", color=INK, fontsize=11, bbox=tag)
-                tagged.append(place)
+def thumbnail(picture: Picture) -> Image.Image:
+    image = open_picture(picture)
+    # Boxes are fractions, so a sliver of a picture can be stretched to a size that shows them.
+    size = np.array(image.size) * min(np.divide(PANEL, image.size))
+    return image.resize(tuple(np.maximum(size, np.divide(PANEL, 3)).round().astype(int)))
 
 
-def _spotlight(
-    weights: Float[np.ndarray, " N"], boxes: Boxes, width: int, height: int
-) -> Float[np.ndarray, "H W"]:
-    """A pixel's brightness follows the heaviest region that covers it. A sum would light up
-    wherever regions overlap."""
-    heat = np.zeros((height, width))
-    for region in np.argsort(weights):
+def _are_windows(boxes: Boxes) -> bool:
+    """A grid's or a pyramid's windows have a few sizes, and each object has its own."""
+    return 2 * len(np.unique((boxes[:, 2:] - boxes[:, :2]).round(4), axis=0)) <= len(boxes)
+
+
+def _heat_map(image: Image.Image, boxes: Boxes, weights: Weights) -> Image.Image:
+    """A pixel has the mean weight of the windows over it. Their sum would light up the centre."""
+    x1, y1, x2, y2 = boxes.T[..., None].round()
+    x, y = np.arange(image.width), np.arange(image.height)
+    columns, rows = 1.0 * ((x1 <= x) & (x < x2)), 1.0 * ((y1 <= y) & (y < y2))
+    heat = (rows.T * weights) @ columns / np.maximum(rows.T @ columns, 1)
+    heat = (heat - heat.min()) / (heat.max() or 1)  # so that even weights show nothing
+    levels = Image.fromarray((255 * heat).astype(np.uint8))
+    blurred = np.asarray(levels.filter(ImageFilter.GaussianBlur(HEAT_BLUR)))
+    heat = blurred * heat.max() / (blurred.max() or 1)
+    opacity = np.interp(heat, (0, 1), HEAT_OPACITY)
+    colours = Image.fromarray(matplotlib.colormaps["inferno"](heat, opacity, bytes=True))
+    return Image.composite(colours, image, colours).convert("RGB")
+
+
+def _spotlight(image: Image.Image, boxes: Boxes, weights: Weights) -> Image.Image:
+    """A pixel's brightness follows the heaviest region that covers it."""
+    light, heaviest_first = np.zeros((image.height, image.width, 1)), np.argsort(-weights)
+    for region in heaviest_first[::-1]:
         x1, y1, x2, y2 = boxes[region].round().astype(int)
-        heat[y1:y2, x1:x2] = weights[region]
-    return DARKEST + (1 - DARKEST) * heat / (heat.max() or 1)
+        light[y1:y2, x1:x2] = weights[region] / (weights.max() or 1)
+    brightness = np.interp(light, (0, 1), (DARKEST, 1))
+    lit = Image.fromarray((np.asarray(image) * brightness).astype(np.uint8))
+    pen = ImageDraw.Draw(lit)
+    for region in heaviest_first[:NAMED_REGIONS][::-1]:  # the greatest share ends on top
+        if weights[region] > NAMED_ABOVE / len(boxes):
+            _outline(pen, box := boxes[region], HIGHLIGHT, 2)
+            corner = min(box[0] + 3, image.width - 52), max(box[1] - 24, 0)
+            tag: dict = {"xy": corner, "text": f"{weights[region]:.0%}", "font_size": 21}
+            pen.rectangle(np.add(pen.textbbox(**tag), (-3, -3, 3, 3)).tolist(), HIGHLIGHT)
+            pen.text(**tag, fill=INK)
+    return lit
 
 
-def _draw_graph(
-    axes: Axes,
-    edges: Float[np.ndarray, "N N"],
-    weights: Float[np.ndarray, " N"],
-    centres: Float[np.ndarray, "N 2"],
-) -> None:
+def _graph(
+    image: Image.Image, boxes: Boxes, weights: Weights, edges: Float[np.ndarray, "N N"]
+) -> Image.Image:
     """The strongest edges, without their direction. A node's area is what others take from it."""
+    large = image.resize((OVERSAMPLING * image.width, OVERSAMPLING * image.height))
+    pen = ImageDraw.Draw(dimmed := large.point(lambda value: 0.75 * value))
+    centres = (OVERSAMPLING * (boxes[:, :2] + boxes[:, 2:]) / 2).tolist()
     first, second = np.triu_indices(len(edges), 1)
     strengths = (edges + edges.T)[first, second]
-    chosen = np.argsort(strengths)[-DRAWN_EDGES:]
-    widths = 3 * strengths[chosen] / (strengths.max(initial=0) or 1)
-    lines = np.stack([centres[first[chosen]], centres[second[chosen]]], 1)
-    axes.add_collection(LineCollection(list(lines), linewidths=widths, colors=HIGHLIGHT))
-    areas = 10 + 140 * weights / (weights.max() or 1)
-    axes.scatter(centres[:, 0], centres[:, 1], areas, "white", edgecolors=INK, zorder=3)
+    for edge in np.argsort(strengths)[-DRAWN_EDGES:]:
+        width = round(4 * OVERSAMPLING * strengths[edge] / (strengths.max() or 1))
+        pen.line([*centres[first[edge]], *centres[second[edge]]], HIGHLIGHT, width)
+    for centre, share in zip(centres, weights / (weights.max() or 1), strict=True):
+        pen.circle(centre, OVERSAMPLING * (5 + 70 * share) ** 0.5, "white", INK, OVERSAMPLING)
+    return dimmed.reduce(OVERSAMPLING)
 
 
-def _title(view: View, width: int) -> str:
+def _outline(
+    pen: ImageDraw.ImageDraw, box: Float[np.ndarray, "4"], colour: str, width: int
+) -> None:
+    x1, y1, x2, y2 = box.tolist()  # `rectangle` would refuse an imported box that is inside out
+    pen.polygon([x1, y1, x2, y1, x2, y2, x1, y2], outline=colour, width=width)
+
+
+def _title(view: View) -> str:
     words = sorted(view.words, key=lambda pair: -pair[1])[:NAMED_WORDS]
     read = ", ".join(f"“{word}” {share:.0%}" for word, share in words if share >= FAINTEST)
-    title = one_line(f"{view.title}: {read}" if read else view.title)
-    return textwrap.shorten(title, max(width // 10, len(view.title) + 2), placeholder="…")
+    return f"{view.title}: {read}" if read else view.title

@@ -2,13 +2,14 @@
 
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 
 from universal_vqa.evaluation.results import Scores
-from universal_vqa.reporting.runs import Entry, Evaluation
+from universal_vqa.reporting.runs import Entry, Evaluation, Questions, Run
 from universal_vqa.reporting.table import Cell, Heading, Table
-from universal_vqa.reporting.variants import Variant
+from universal_vqa.reporting.variants import Variant, group_by
 from universal_vqa.scoring.display import leak_note
 
 # The order of Table 2 in "Answer Them All!". Other datasets follow by name.
@@ -18,10 +19,33 @@ MEAN: Heading = ("Mean", "of all these evaluations")
 Cells = dict[tuple[Heading, Heading], Cell]
 
 
+class Rival(NamedTuple):
+    """A variant on one evaluation."""
+
+    variant: Variant
+    evaluation: Evaluation
+
+    @property
+    def heading(self) -> Heading:
+        return *self.variant.heading, *self.evaluation.inputs
+
+    @property
+    def scored(self) -> list[tuple[Run, Entry]]:
+        """One for each seed."""
+        runs = self.variant.runs
+        return [(run, entry) for run in runs if (entry := run.entries.get(self.evaluation))]
+
+
 def evaluations(variants: Iterable[Variant]) -> list[Evaluation]:
     found = {evaluation for v in variants for run in v.runs for evaluation in run.entries}
     places = {name: place for place, name in enumerate(DATASETS)}
-    return sorted(found, key=lambda e: (places.get(e.dataset, len(places)), e))
+    return sorted(found, key=lambda e: (places.get(e.questions.dataset, len(places)), e))
+
+
+def by_questions(variants: Sequence[Variant]) -> dict[Questions, list[Rival]]:
+    """Those that answered the same questions, whatever their features and training."""
+    rivals = (Rival(variant, each) for each in evaluations(variants) for variant in variants)
+    return group_by((r for r in rivals if r.scored), lambda rival: rival.evaluation.questions)
 
 
 def mean_over(variant: Variant, chosen: Sequence[Evaluation]) -> Cell | None:
@@ -40,12 +64,12 @@ def overview(title: str, variants: Sequence[Variant], notes: Sequence[str]) -> T
     if _can_be_averaged(variants, scored):
         columns[MEAN] = scored
     cells: Cells = {
-        ((variant.label,), heading): cell
+        (variant.heading, heading): cell
         for heading, chosen in columns.items()
         for variant in variants
         if (cell := mean_over(variant, chosen))
     }
-    rows = [(v.label,) for v in variants if any(run.entries for run in v.runs)]
+    rows = [v.heading for v in variants if any(run.entries for run in v.runs)]
     shown = list(dict.fromkeys(column for _, column in cells))
     return Table(title, "In percent.", rows, shown, cells, notes).upright()
 
@@ -55,8 +79,8 @@ def _can_be_averaged(variants: Sequence[Variant], scored: Sequence[Evaluation]) 
     entries = [entry for v in variants for run in v.runs for entry in run.entries.values()]
     rows = [v for v in variants if any(run.entries for run in v.runs)]
     return (
-        len({(each.dataset, each.split) for each in scored}) == len(scored) > 1
-        and len({(each.features, each.metric, each.generated) for each in scored}) == 1
+        len({(each.dataset, each.split) for each in entries}) == len(scored) > 1
+        and len({(each.features, each.metric, each.generated) for each in entries}) == 1
         # A zero-shot run is also scored on its own synthetic questions, which would flatter it.
         and not any(
             entry.zero_shot or entry.trained_on_split or entry.seen_in_pretraining

@@ -1,34 +1,60 @@
-"""The report's plots."""
+"""The report's plots. A panel fits a phone, and the page sets titles and legends as text."""
 
+import contextlib
+import io
 import itertools
 import re
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, NullFormatter
 
 from universal_vqa.reporting.events import Curve, read_curves
-from universal_vqa.reporting.formats import one_line
 from universal_vqa.reporting.measured import evaluations, mean_over
 from universal_vqa.reporting.runs import MODEL_NAMES, Evaluation, name_features
-from universal_vqa.reporting.style import data_url, plot_style
 from universal_vqa.reporting.table import Cell, explain_marks, joined
 from universal_vqa.reporting.variants import Variant, group_by
 
 NATURAL, SYNTHETIC = "vqa1|vqa2|cvqa|vqacp2|tdiuc|gqa", "clevr|clevr_humans|cogent"
 CURVES = {"train/loss": "Training loss", "held_out/score": "Held-out score"}
-COLOURS, MARKERS = 10, "osD^vP"  # matplotlib has ten colours, so a figure has ten curves at most
+COLOURS = list(map(str, TABLEAU_COLORS.values()))  # a figure has as many curves at most
+MARKERS = {"o": "●", "s": "■", "D": "◆", "^": "▲", "v": "▼", "P": "✚"}
 CURVE_POINTS = 80
+GREY = "#8892a0"  # for light and dark pages
+STYLE = {
+    "figure.figsize": (3.6, 2.6),
+    "figure.constrained_layout.use": True,
+    "font.size": 9.5,
+    "axes.edgecolor": GREY,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": GREY,
+    "grid.alpha": 0.25,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "savefig.transparent": True,
+    "svg.fonttype": "none",  # text stays text, and takes the page's colour
+    "svg.hashsalt": "universal_vqa",  # the same runs give the same page
+}
+
+
+class Key(NamedTuple):
+    label: str
+    colour: str
+    symbol: str = "━"
 
 
 class Plot(NamedTuple):
     title: str
-    url: str
+    panels: Sequence[str]  # SVG elements, which hold no text of a user's
+    legend: Sequence[Key]
     notes: Sequence[str] = ()
 
 
@@ -57,29 +83,20 @@ def our_domains(variants: Sequence[Variant]) -> Plot | None:
         for name, chosen in (("Natural", natural), ("Synthetic", synthetic))
     ]
     notes.append("Bars are the standard deviation over seeds.")
-    return domain_plot("Measured here", points, notes) if points else None
+    return domain_plot("Natural against synthetic data", points, notes) if points else None
 
 
-@plot_style()
 def domain_plot(title: str, points: Mapping[str, tuple[Cell, Cell]], notes: Sequence[str]) -> Plot:
-    figure = Figure((5.2, 3.9))
-    axes, legend = figure.subplots(), {}
-    for place, (label, (x, y)) in enumerate(points.items()):
-        drawn = axes.errorbar(
-            float(x.mean),
-            float(y.mean),
-            xerr=float(x.spread or 0),
-            yerr=float(y.spread or 0),
-            color=_colour(label, list(points)),
-            marker=MARKERS[place % len(MARKERS)],
-            markersize=8,
-        )
-        legend[label + joined([x.marks, y.marks])] = drawn.lines[0]
-    axes.set(xlabel="Mean score on natural data", ylabel="Mean score on synthetic data")
-    axes.margins(0.12)
-    _finish(axes, title, legend)
+    panels, legend = list[str](), []
+    with _panel(panels, "Mean score on natural data", "Mean score on synthetic data") as axes:
+        for (label, (x, y)), marker in zip(points.items(), itertools.cycle(MARKERS)):
+            colour = _colour(label, list(points))
+            xerr, yerr = float(x.spread or 0), float(y.spread or 0)
+            axes.errorbar(float(x.mean), float(y.mean), yerr, xerr, color=colour, marker=marker)
+            legend.append(Key(label + joined([x.marks, y.marks]), colour, MARKERS[marker]))
+        axes.margins(0.12)
     marks = (cell.marks for pair in points.values() for cell in pair)
-    return Plot(title, data_url(figure), [*explain_marks(marks), *notes])
+    return Plot(title, panels, legend, [*explain_marks(marks), *notes])
 
 
 def sample_plots(variants: Sequence[Variant]) -> Iterator[Plot]:
@@ -89,31 +106,30 @@ def sample_plots(variants: Sequence[Variant]) -> Iterator[Plot]:
         for variant in variants:
             run = next((run for run in variant.runs if evaluation in run.entries), None)
             if run and "samples" in run.config and (cell := mean_over(variant, [evaluation])):
-                label = re.sub(r", samples=\w+", "", variant.label)
+                label = re.sub(r", samples=\w+", "", variant.recipe)
                 lines.setdefault(label, {})[run.config["samples"]] = cell
         if lines := {label: cells for label, cells in lines.items() if len(cells) > 1}:
             yield _sample_plot(evaluation, lines)
 
 
-@plot_style()
 def _sample_plot(evaluation: Evaluation, lines: Mapping[str, Mapping[int, Cell]]) -> Plot:
-    figure = Figure((5.2, 3.4))
-    axes, legend = figure.subplots(), {}
-    for label, cells in lines.items():
-        colour, sizes = _colour(label, list(lines)), sorted(filter(None, cells))
-        means, spreads = np.array([[cells[n].mean, cells[n].spread or 0] for n in sizes], float).T
-        drawn = axes.errorbar(sizes, means, spreads, color=colour, marker="o")
-        legend[label + joined(cells[n].marks for n in sizes)] = drawn.lines[0]
-        if whole := cells.get(0):
-            level = axes.axhline(float(whole.mean), color=colour, linestyle="--", linewidth=1)
-            legend[f"{label}, all questions{whole.marks}"] = level
-    axes.set(xscale="log", xlabel="Synthetic questions", ylabel="Score")
-    sizes = sorted({n for cells in lines.values() for n in cells if n})
-    axes.set_xticks(sizes, map(EngFormatter(sep=""), sizes))
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    _finish(axes, title := "; ".join(evaluation.heading), legend)
+    panels, legend = list[str](), []
+    with _panel(panels, "Synthetic questions", "Score") as axes:
+        for label, cells in lines.items():
+            colour, sizes = _colour(label, list(lines)), sorted(filter(None, cells))
+            scores = np.array([[cells[n].mean, cells[n].spread or 0] for n in sizes], float)
+            axes.errorbar(sizes, *scores.T, color=colour, marker="o")
+            legend.append(Key(label + joined(cells[n].marks for n in sizes), colour))
+            if whole := cells.get(0):
+                axes.axhline(float(whole.mean), color=colour, linestyle="--", linewidth=1)
+                legend.append(Key(f"{label}, all questions{whole.marks}", colour, "╌"))
+        axes.set_xscale("log")
+        sizes = sorted({n for cells in lines.values() for n in cells if n})
+        axes.set_xticks(sizes, map(EngFormatter(sep=""), sizes))
+        axes.xaxis.set_minor_formatter(NullFormatter())
     marks = (cell.marks for cells in lines.values() for cell in cells.values())
-    return Plot(title, data_url(figure), explain_marks(marks))
+    title = f"Score against the number of synthetic questions: {'; '.join(evaluation.heading)}"
+    return Plot(title, panels, legend, explain_marks(marks))
 
 
 def learning_plots(variants: Sequence[Variant]) -> Iterator[Plot]:
@@ -129,47 +145,37 @@ def learning_plots(variants: Sequence[Variant]) -> Iterator[Plot]:
         for label, run in runs:
             if any((curves := read_curves(run.folder, list(CURVES))).values()):
                 seeds.setdefault(label, []).append(curves)
-        for start in range(0, len(seeds), COLOURS):
-            yield _learning_plot(
-                title, dict(itertools.islice(seeds.items(), start, start + COLOURS))
-            )
+        for start in range(0, len(seeds), len(COLOURS)):
+            yield _learning_plot(title, dict(list(seeds.items())[start : start + len(COLOURS)]))
 
 
-@plot_style()
 def _learning_plot(title: str, seeds: Mapping[str, Sequence[Mapping[str, Curve]]]) -> Plot:
-    figure, legend = Figure((9.6, 2.8)), {}
-    panels = figure.subplots(1, len(CURVES), sharex=True, gridspec_kw={"wspace": 0.25})
-    for axes, (tag, name) in zip(panels, CURVES.items(), strict=True):
-        axes.set(xlabel="Step", ylabel=name)
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        for label, runs in seeds.items():
-            for curve in filter(None, (curves[tag] for curves in runs)):
-                pieces = np.array_split(np.array(curve), min(len(curve), CURVE_POINTS))
-                steps, values = np.array([piece.mean(0) for piece in pieces]).T
-                look = {
-                    "color": _colour(label, list(seeds)),
-                    "marker": "." if len(curve) < 12 else "",
-                }
-                (legend[label],) = axes.plot(steps, values, linewidth=1.2, **look)
-        if not axes.lines:
-            axes.set_axis_off()
-    panels[0].set_title(_wrapped(title, 100))
-    _finish(next(axes for axes in panels[::-1] if axes.lines), "", legend)
-    return Plot(title, data_url(figure))
+    panels, legend = list[str](), [Key(label, _colour(label, list(seeds))) for label in seeds]
+    for tag, name in CURVES.items():
+        if lines := [(key, run[tag]) for key in legend for run in seeds[key.label] if run[tag]]:
+            with _panel(panels, "Step", name) as axes:
+                axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+                for key, curve in lines:
+                    pieces = np.array_split(np.array(curve), min(len(curve), CURVE_POINTS))
+                    steps, values = np.array([piece.mean(0) for piece in pieces]).T
+                    marker = "." if len(curve) < 12 else ""
+                    axes.plot(steps, values, color=key.colour, marker=marker, linewidth=1.2)
+    return Plot(title, panels, legend)
+
+
+@contextlib.contextmanager
+def _panel(panels: list[str], x: str, y: str) -> Iterator[Axes]:
+    """Adds to `panels` what is drawn on these axes."""
+    # Over matplotlib's defaults, since a user's own settings can send text through LaTeX.
+    with matplotlib.style.context(["default", STYLE]):
+        figure, file = Figure(), io.StringIO()
+        yield figure.add_subplot(xlabel=x, ylabel=y)
+        no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(file, format="svg", metadata=no_metadata)
+    panels.append("".join(file.getvalue().partition("<svg")[1:]))
 
 
 def _colour(label: str, labels: Sequence[str]) -> str:
     """A model keeps its colour from plot to plot, unless its variants need them."""
     models = list(MODEL_NAMES.values())
-    return f"C{(models if set(labels) <= set(models) else labels).index(label) % COLOURS}"
-
-
-def _finish(axes: Axes, title: str, legend: Mapping[str, Line2D]) -> None:
-    if title:
-        axes.set_title(_wrapped(title, 70))
-    labels = [_wrapped(label, 36) for label in legend]
-    axes.legend(legend.values(), labels, loc="upper left", bbox_to_anchor=(1.02, 1))
-
-
-def _wrapped(text: str, width: int) -> str:
-    return textwrap.fill(one_line(text), width, max_lines=4)
+    return COLOURS[(models if set(labels) <= set(models) else labels).index(label) % len(COLOURS)]

@@ -7,11 +7,11 @@ from pathlib import Path
 from universal_vqa.errors import UserError
 from universal_vqa.files import read_json, replacing, write_json
 from universal_vqa.reporting import formats, measured, plots
-from universal_vqa.reporting.examples import Illustrate, galleries
+from universal_vqa.reporting.examples import Examples, Illustrate
 from universal_vqa.reporting.pages import render
 from universal_vqa.reporting.published import domain_means, published_tables
 from universal_vqa.reporting.runs import find_runs, name_features
-from universal_vqa.reporting.variants import Variant, name_variants
+from universal_vqa.reporting.variants import Variant, name_runs, name_variants
 
 PAGE, LISTING, RECORD = "report.html", "runs.csv", ".report.json"
 FORMATS = {"md": formats.as_markdown, "csv": formats.as_csv, "tex": formats.as_latex}
@@ -30,7 +30,7 @@ def write_report(
 ) -> Path:
     """Returns the page. A run can be a folder of runs, and tables need only its two JSON files.
 
-    `examples` is the number of right answers, and of wrong ones, for each run that shows any.
+    `examples` is the number of right answers, and of wrong ones, for each run.
     `illustrate` finds their pictures: see `data_prep.illustrations`. `notes` go under the scores.
     """
     if not 0 <= examples <= MOST_EXAMPLES:
@@ -47,27 +47,33 @@ def write_report(
     scored = measured.evaluations(variants)
     details = [measured.baselines(variants, each) for each in scored if each.zero_shot]
     details += filter(None, (measured.by_type(variants, each) for each in scored))
-    papers = published_tables()
+    papers, shown = published_tables(), Examples(variants, examples, data_dir, illustrate)
     about_figure = "Our plot of Table 2: its five natural datasets against its four synthetic ones."
 
     page = render(
         PAGE,
         variants=[*variants, *others],
+        names=name_runs(found),
         overviews=overviews,
         details=details,
         domains=plots.our_domains(variants),
         samples=list(plots.sample_plots(variants)),
         curves=[*plots.learning_plots(variants), *plots.learning_plots(others)],
-        galleries=list(galleries(variants, examples, data_dir, illustrate)),
+        side_by_side=list(shown.side_by_side()),
+        galleries=list(shown.of_each_run()),
         papers=papers,
         papers_domains=plots.domain_plot(
-            "Published by Shrestha et al.", domain_means(papers[0]), [about_figure]
+            "Natural against synthetic data, as published by Shrestha et al.",
+            domain_means(papers[0]),
+            [about_figure],
         ),
     )
-    texts = {PAGE: page, LISTING: formats.csv_lines(_listing([*variants, *others]))}
+    texts = {LISTING: formats.csv_lines(_listing([*variants, *others]))}
     for name, tables in (("tables", [*overviews, *details]), ("papers", papers)):
         texts |= {f"{name}.{form}": convert(tables) for form, convert in FORMATS.items()}
-    _write(out, {name: text.encode(errors="replace") for name, text in texts.items()})
+    _write(
+        out, {PAGE: page} | {name: text.encode(errors="replace") for name, text in texts.items()}
+    )
     return out / PAGE
 
 
@@ -79,7 +85,7 @@ def _listing(variants: Sequence[Variant]) -> Iterator[Sequence]:
     for variant in variants:
         for run in variant.runs:
             for entry in run.entries.values():
-                origin = str(run.folder), variant.label, run.seed, " ".join(entry.train_splits)
+                origin = str(run.folder), variant.recipe, run.seed, " ".join(entry.train_splits)
                 found = (getattr(entry, field) for field in fields)
                 values = ("unknown" if value is None else value for value in found)
                 yield [

@@ -29,6 +29,11 @@ MODEL_NAMES = {  # in the papers' order
     "encoder": "Encoder",
     "blip": "BLIP",
 }
+ORACLE = (
+    "Oracle: the model is told each object's attributes and place, from the scene's annotations, "
+    "and sees no pixels. That is easier than looking, so the score cannot stand beside one from "
+    "pixels."
+)
 RAW_INPUTS = ("pixels", "text")  # what the detector and the rewriter take
 MARKS = {
     "†": "trained on this split",
@@ -39,29 +44,45 @@ MARKS = {
 }
 
 
-class Evaluation(NamedTuple):
-    """What scores must share to stand in one column."""
+class Questions(NamedTuple):
+    """What two scores must share for their difference to mean something."""
 
     dataset: str
     split: str
-    features: str
     metric: str
     size: int
     generated: bool
-    trained_on: tuple[str, ...]
-    zero_shot: bool
-    superseded: str = ""  # the fingerprint of a split that has since had other content
+    superseded: str  # the fingerprint of a split that has since had other content
 
     @property
     def heading(self) -> tuple[str, ...]:
         facts = [f"{self.dataset}/{self.split}", *["generated data"] * self.generated]
-        facts += [name_features(self.features), f"{self.metric.replace('_', ' ')}, n={self.size:,}"]
+        facts.append(f"{self.metric.replace('_', ' ')}, n={self.size:,}")
         if self.superseded:
             facts.append(f"earlier content {self.superseded[:8]}")
-        if self.trained_on not in [(), (self.dataset,)]:
+        return tuple(facts)
+
+
+class Evaluation(NamedTuple):
+    """What scores must share to stand in one column."""
+
+    questions: Questions
+    features: str
+    trained_on: tuple[str, ...]
+    zero_shot: bool
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        facts = [name_features(self.features)]
+        if self.trained_on not in [(), (self.questions.dataset,)]:
             origin = "zero-shot from" if self.zero_shot else "trained on"
             facts.append(f"{origin} {' + '.join(self.trained_on)}")
         return tuple(facts)
+
+    @property
+    def heading(self) -> tuple[str, ...]:
+        name, *facts = self.questions.heading
+        return name, *self.inputs, *facts
 
 
 class Entry(Result):
@@ -71,9 +92,11 @@ class Entry(Result):
 
     @property
     def evaluation(self) -> Evaluation:
-        scored = self.dataset, self.split, self.features, self.metric, self.count + self.skipped
-        origin = _datasets(self.train_splits), self.zero_shot is not None
-        return Evaluation(*scored, self.generated, *origin, self.superseded)
+        scored = self.dataset, self.split, self.metric, self.count + self.skipped
+        questions = Questions(*scored, self.generated, self.superseded)
+        return Evaluation(
+            questions, self.features, _datasets(self.train_splits), bool(self.zero_shot)
+        )
 
     @property
     def marks(self) -> str:

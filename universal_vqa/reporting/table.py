@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from universal_vqa.reporting.runs import MARKS
+from universal_vqa.reporting.runs import MARKS, ORACLE, name_features
 
 Heading = tuple[str, ...]  # a name, then what qualifies it
 
@@ -45,6 +45,19 @@ class Table:
         cells = {(column, row): cell for (row, column), cell in self.cells.items()}
         return dataclasses.replace(self, rows=self.columns, columns=self.rows, cells=cells)
 
+    def tidied(self) -> "Table":
+        """With what all its rows or all its columns say moved to the subject."""
+        sides = (self.rows, self.columns)
+        shared = [fact for s in sides for fact in s[0][1:] if all(fact in each[1:] for each in s)]
+
+        def own(heading: Heading) -> Heading:
+            return heading[0], *(fact for fact in heading[1:] if fact not in shared)
+
+        subject = "; ".join([self.subject.removesuffix("."), *shared]) + "."
+        rows, columns = ([own(heading) for heading in side] for side in sides)
+        cells = {(own(row), own(column)): cell for (row, column), cell in self.cells.items()}
+        return Table(self.title, subject, rows, columns, cells, self.notes)
+
     def text(self, row: Heading, column: Heading) -> str:
         if not (cell := self.cells.get((row, column))):
             return ""
@@ -60,6 +73,8 @@ class Table:
         elif count := max(self._seed_counts, default=0):
             over = f"Mean ± standard deviation over {count} seeds."
             notes.append(over if count > 1 else "One seed, so the spread is unknown.")
+        said = (self.subject, *(f for heading in (*self.rows, *self.columns) for f in heading))
+        notes += [ORACLE] * any(name_features("scene") in text for text in said)
         return [*notes, *self.notes]
 
     @functools.cached_property

@@ -7,6 +7,7 @@ enters a name only if it varies among runs on the same data.
 import collections
 import dataclasses
 import json
+import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,7 +22,7 @@ IGNORED |= {"command", "size", "ablation", "dataset_kind", "schedule.epochs"} | 
     f"runtime.{key}" for key in ("features", "eval_batch_size", "log_every", "save_minutes")
 }
 EMPTY_IS_ALL = {"sources", "levels", "samples", "questions_per_image"}
-MOST_IN_A_NAME = 4
+MOST_IN_A_NAME = 4  # changed values, or runs
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -30,9 +31,13 @@ Settings = dict[str, str]  # config values as text, by dotted key
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Variant:
-    label: str
-    changes: Settings
+    recipe: str  # the model, and how it differs from the model's other variants
     runs: Sequence[Run]  # one for each seed and dataset
+    heading: tuple[str, ...] = ()  # what readers see: a label, then what qualifies it
+
+    @property
+    def label(self) -> str:
+        return self.heading[0]
 
     def entries(self, evaluation: Evaluation) -> dict[int, Entry]:
         """By seed."""
@@ -64,12 +69,35 @@ def name_variants(runs: Sequence[Run]) -> tuple[list[Variant], list[str]]:
             changes[run] |= {"repeat": str(met[twin])} if met[twin] > 1 else {}
         groups = group_by(own, lambda run: tuple(changes[run].items()))  # noqa: B023
         for number, key in enumerate(sorted(groups, key=_plainest_first), 1):
-            label = f"{model}, {_listed(dict(key))}" if key else model
+            recipe = f"{model}, {_listed(dict(key))}" if key else model
             if len(key) > MOST_IN_A_NAME:
-                label = f"{model}, recipe {number}"
-                notes.append(f"{label}: {_listed(dict(key))}.")
-            variants.append(Variant(label, dict(key), groups[key]))
-    return variants, notes
+                recipe = f"{model}, recipe {number}"
+                notes.append(f"{recipe}: {_listed(dict(key))}.")
+            variants.append(Variant(recipe, groups[key]))
+    return _with_headings(variants, name_runs(runs)), notes
+
+
+def name_runs(runs: Sequence[Run]) -> dict[Run, str]:
+    """By its folder, with as many of the folder's parents as tell it from the others."""
+    paths = {run: Path(os.path.abspath(run.folder)).parts for run in runs}  # noqa: PTH100 (a link keeps its name)
+
+    def name(own: tuple[str, ...]) -> str:
+        endings = (own[-length:] for length in range(1, len(own) + 1))
+        unique = (e for e in endings if sum(path[-len(e) :] == e for path in paths.values()) == 1)
+        return Path(*next(unique)).as_posix()
+
+    return {run: name(path) for run, path in paths.items()}
+
+
+def _with_headings(variants: Sequence[Variant], names: Mapping[Run, str]) -> list[Variant]:
+    """The runs' names lead, unless some variant is the mean of several."""
+    headed = []
+    for variant in variants:
+        own = ", ".join(names[run] for run in variant.runs)
+        own = own if len(variant.runs) <= MOST_IN_A_NAME else f"{len(variant.runs)} runs"
+        heading = (own, variant.recipe) if len(variants) == len(names) else (variant.recipe, own)
+        headed.append(dataclasses.replace(variant, heading=tuple(dict.fromkeys(heading))))
+    return headed
 
 
 def _data(run: Run) -> Hashable:

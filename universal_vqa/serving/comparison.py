@@ -13,10 +13,9 @@ from universal_vqa.errors import UserError
 from universal_vqa.inference.evidence import explain
 from universal_vqa.inference.extraction import PIXEL_KINDS, is_from_pixels
 from universal_vqa.inference.predictor import Answer, Predictor
-from universal_vqa.reporting.drawing import draw_evidence
+from universal_vqa.reporting.drawing import Panel, draw_views, thumbnail
 from universal_vqa.reporting.runs import Run, find_runs, name_features
-from universal_vqa.reporting.style import data_url
-from universal_vqa.reporting.variants import name_variants
+from universal_vqa.reporting.variants import name_runs, name_variants
 from universal_vqa.vision.pictures import Picture, open_picture
 
 logger = logging.getLogger(__name__)
@@ -25,7 +24,7 @@ MOST_RUNS = 8
 
 
 class Member(NamedTuple):
-    label: str
+    name: str
     origin: str
     model: Predictor
 
@@ -34,35 +33,39 @@ class Reply(NamedTuple):
     member: Member
     answers: list[Answer]
     caveats: list[str]
-    url: str  # of its evidence, drawn
-    panels: int
+    panels: list[Panel]
 
 
 class Comparison:
     def __init__(self, paths: Sequence[Path], extractor_from: str | os.PathLike = ""):
-        self.members = []
-        for variant in name_variants(_able_runs(paths))[0]:
-            for run in variant.runs:
-                origin = f"{' + '.join(run.trained_on)}, {name_features(run.features)}"
-                origin = f"{origin}, seed {run.seed}" if run.trained_on else "its makers' data"
-                model = Predictor(run.folder, extractor_from)
-                self.members.append(Member(variant.label, origin, model))
+        runs = _able_runs(paths)
+        names = name_runs(runs)
+        self.members = [
+            Member(names[run], _origin(variant.recipe, run), Predictor(run.folder, extractor_from))
+            for variant in name_variants(runs)[0]
+            for run in variant.runs
+        ]
         # Compiles everything, and finds a missing backbone before anybody opens the page.
         self.ask(Image.new("RGB", (64, 64)), "What is this?")
 
     def ask(self, picture: Picture, question: str) -> list[Reply]:
         image, replies = open_picture(picture), []
-        models = [member.model for member in self.members]
+        models, small = [member.model for member in self.members], thumbnail(image)
         for member in self.members:
+            member.model.check([question])  # before the picture's features, which are slow
             # Runs with one extractor share the first one's network, which remembers the picture.
             extractor = member.model.spec.extractor
             first = next(model for model in models if model.spec.extractor == extractor)
             evidence = explain(member.model, first.regions(image), question, top=3)
-            panels = len(evidence.views)
-            url = data_url(draw_evidence(evidence, image, columns=2 if panels <= 4 else 4))
-            caveats = member.model.caveats(question)
-            replies.append(Reply(member, evidence.answers, caveats, url, panels))
+            caveats, panels = member.model.caveats(question), draw_views(evidence, small)
+            replies.append(Reply(member, evidence.answers, caveats, panels))
         return replies
+
+
+def _origin(recipe: str, run: Run) -> str:
+    if not run.trained_on:
+        return "Pretrained on its makers' data"
+    return f"{recipe}, trained on {' + '.join(run.trained_on)}, {name_features(run.features)}"
 
 
 def _able_runs(paths: Sequence[Path]) -> list[Run]:

@@ -32,7 +32,7 @@ Image.register_open("HEIF", _open_heif, lambda start: start[4:8] == b"ftyp" and 
 def open_picture(picture: Picture) -> Image.Image:
     """Upright, with transparent parts on white."""
     is_path = isinstance(picture, str | os.PathLike)
-    name = str(picture) if is_path else "The picture"
+    name = str(picture) if is_path else "The file" if hasattr(picture, "read") else "The picture"
     try:
         if isinstance(picture, Image.Image):
             return _as_seen(picture)
