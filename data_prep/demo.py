@@ -18,7 +18,7 @@ DEMO_CAPTIONS, DEMO_QUESTIONS = "demo_captions", "demo_captions_questions"
 
 def scene_questions(root: Path, name: str, scenes: int, **options: Any) -> None:
     """Questions from the built-in templates, with `scene` features."""
-    for folder in _unless_made(root, name, scenes, *options.values()):
+    for folder in _unless_made(root, [name], scenes, *options.values()):
         generate(folder, scenes=scenes, **options)
         _prepare("clevr", folder, name, root)
 
@@ -41,7 +41,7 @@ def captioned_scenes(
 
     With a pyramid's options the scenes are drawn, and their features come from the pixels.
     """
-    for folder in _unless_made(root, captions, scenes):
+    for folder in _unless_made(root, [captions, questions], scenes):
         templates = list(filter(captions_can_teach, load_templates(BUILT_IN)))
         generate(folder, scenes=scenes, templates=templates, captions=True, images=bool(pyramid))
         _prepare("clevr", folder, questions, root, **pyramid)
@@ -75,10 +75,12 @@ def _prepare(kind: str, source: Path, name: str, root: Path, **pyramid: Any) -> 
     extract(Request(dataset, "pooled_pyramid" if pyramid else "scene", options=pyramid))
 
 
-def _unless_made(root: Path, name: str, *recipe: Any) -> Iterator[Path]:
-    """A folder to generate in, or none if the dataset was last made by this recipe."""
-    marker = catalog.question_folder(root, name) / "-".join(map(str, ["demo", *recipe]))
-    if marker.exists():
+def _unless_made(root: Path, names: list[str], *recipe: Any) -> Iterator[Path]:
+    """A folder to generate in, or none if the datasets are still as this recipe made them."""
+    marker = catalog.question_folder(root, names[0]) / "-".join(map(str, ["demo", *recipe]))
+    present = [catalog.open_dataset(root, n) for n in names if n in catalog.prepared_names(root)]
+    whole = [dataset.name for dataset in present if dataset.generated and dataset.store_names()]
+    if marker.exists() and whole == names:
         return
     for stale in marker.parent.glob("demo-*"):
         stale.unlink()

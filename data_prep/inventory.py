@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from universal_vqa.data.catalog import Dataset, open_dataset, prepared_names, question_folder
+from universal_vqa.data.question import name_of
 from universal_vqa.errors import UserError
 from universal_vqa.files import sole_writer
 
-AREAS = ("questions", "features", "pictures", "downloads")
+PICTURE_AREAS = ("pictures", "generated")  # unpacked from a table, and drawn for a demo
+AREAS = ("questions", "features", *PICTURE_AREAS, "downloads")
 
 
 class Inventory:
@@ -29,11 +31,11 @@ class Inventory:
                 self.users[folder].append(name)
 
     def folders(self, name: str) -> list[Path]:
-        """A dataset's questions, its features, and any pictures that were unpacked for it."""
+        """A dataset's questions, its features, and any pictures that were made for it."""
         folders = [question_folder(self.root, name)]
         if dataset := self.datasets.get(name):
             folders.append(dataset.feature_folder(""))
-            if Path(dataset.source).parent == self.root / "pictures":
+            if Path(dataset.source).parent in (self.root / area for area in PICTURE_AREAS):
                 folders.append(Path(dataset.source))
         return list(filter(Path.exists, folders))
 
@@ -95,7 +97,7 @@ def rows_of(dataset: Dataset, split: str) -> Iterator[dict[str, Any]]:
 
     for question in read_questions(dataset, split):
         answers = collections.Counter(question.answers).most_common()
-        image = question.image.rpartition("@")[0] if dataset.has_own_pictures else question.image
+        image = name_of(question.image)
         row = {"id": question.id, "split": split, "image": image, "question": question.text}
         caption = {"caption": text} if (text := question.details.get("caption")) else {}
         yield row | {"answers": [a for a, votes in answers for _ in range(votes)]} | caption

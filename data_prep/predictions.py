@@ -7,10 +7,11 @@ from typing import Any
 
 import msgspec
 
-from data_prep.datasets.rows import MissingHeaderError, read_rows, without_point
+from data_prep.datasets.rows import MissingHeaderError, read_rows, text_lines, without_point
 from data_prep.scenes.programs import answer_text
 from data_prep.source import File
-from universal_vqa.errors import UserError
+from universal_vqa.errors import UserError, first_few
+from universal_vqa.files import restored
 
 Answer = str | bool | int | float
 FORMS = 'Each prediction needs "question_id" and "answer", or GQA\'s "questionId" and "prediction".'
@@ -69,13 +70,13 @@ def _read_table(path: Path) -> list[tuple[str, str]]:
         )
         if not numbers or not answers or isinstance(answers[-1], list | dict):
             raise row.error(FORMS)
-        pairs.append((without_point(str(numbers[0])), _text(answers[-1])))
+        pairs.append((restored(without_point(str(numbers[0]))), restored(_text(answers[-1]))))
     return pairs
 
 
 def _read_lines(path: Path, count: int) -> list[str]:
     """The form of CLEVR's own checker: one answer a line, in the order of the questions."""
-    text = path.read_text("utf-8-sig", "replace")
+    text = "".join(text_lines(path))
     answers = [line.strip() for line in text.rstrip().split("\n")]
     if len(answers) != count:
         raise UserError(f"{path} has {len(answers):,} lines, for {count:,} questions.")
@@ -90,9 +91,7 @@ def _mismatch(path: Path, given: Sequence[str], ids: Sequence[str]) -> str:
         "repeated": [number for number, count in counts.items() if count > 1],
     }
     lines = (
-        f"  {len(found):,} {name}: {', '.join(found[:5])}{', ...' if len(found) > 5 else ''}"
-        for name, found in problems.items()
-        if found
+        f"  {len(found):,} {name}: {first_few(found)}" for name, found in problems.items() if found
     )
     heading = f"{path} needs one answer for each of the split's {len(ids):,} question ids."
     return "\n".join([heading, *lines, "Check the dataset's name and --split."])

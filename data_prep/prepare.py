@@ -15,9 +15,9 @@ from tqdm import tqdm
 from data_prep.datasets.release import Release, text_problem
 from universal_vqa.data import catalog
 from universal_vqa.data.answers import learned_answers, upper_bound
-from universal_vqa.data.catalog import Dataset
+from universal_vqa.data.catalog import Dataset, scope_of
 from universal_vqa.data.feature_store import stored_images
-from universal_vqa.data.question import Question, content_of
+from universal_vqa.data.question import Question, content_of, name_of
 from universal_vqa.data.question_set import Encoded, encode, read_questions, write_splits
 from universal_vqa.data.vocabulary import commonest
 from universal_vqa.errors import UserError
@@ -94,17 +94,12 @@ def _splits_to_keep(
     previous: Dataset, chosen: Sequence[str], kind: str, collection: str
 ) -> list[str]:
     kept = [split for split in previous.splits if split not in chosen]
-    if kept and (previous.kind, _scope(previous.collection)) != (kind, _scope(collection)):
+    if kept and (previous.kind, scope_of(previous.collection)) != (kind, scope_of(collection)):
         raise UserError(
             f"{previous.name} has {', '.join(kept)} from another release, which these splits "
             "cannot join. Leave out --splits to replace it all, or give another --name."
         )
     return kept
-
-
-def _scope(collection: str) -> str:
-    """Where its keys have meaning. Those of users' pictures have it everywhere."""
-    return "" if collection.startswith(catalog.OWN_COLLECTION) else collection
 
 
 def _collection_with_features(
@@ -123,7 +118,7 @@ def _lasting_marks(
     split: str, content: str, collection: str, previous: Dataset | None
 ) -> list[str]:
     """A fingerprint that ignores ids and file names, after any that runs know the split by."""
-    mark = _mark(_scope(collection) + content)
+    mark = _mark(scope_of(collection) + content)
     if not previous or split not in previous.splits:
         return [mark]
     is_same = mark in previous.marks(split)
@@ -132,7 +127,7 @@ def _lasting_marks(
             digest = hashlib.sha256()
             for question in read_questions(previous, split):
                 digest.update(_content(question))
-            is_same = mark == _mark(_scope(previous.collection) + digest.hexdigest())
+            is_same = mark == _mark(scope_of(previous.collection) + digest.hexdigest())
     return [*previous.marks(split), mark] if is_same else [mark]
 
 
@@ -149,7 +144,7 @@ def _announce_shared_pictures(dataset: Dataset, images: dict[str, dict[str, str]
         matters = dataset.has_own_pictures or {first, second} & set(dataset.protocol.train_splits)
         if matters and (shared := images[first].keys() & images[second].keys()):
             names = (images[split][min(shared)] for split in (first, second))
-            example = " = ".join(dict.fromkeys(key.rpartition("@")[0] or key for key in names))
+            example = " = ".join(dict.fromkeys(map(name_of, names)))
             logger.info(
                 f"{dataset.name}: {len(shared):,} of the pictures are in both {first} and "
                 f"{second}, such as {example}."

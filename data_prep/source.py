@@ -181,7 +181,8 @@ def _members(path: Path) -> list[File]:
 def _matching(files: list[File], pattern: str) -> dict[str, File]:
     found: dict[str, File] = {}
     for file in sorted(files):
-        if match := re.fullmatch(pattern, file.name):
+        # Beside each file of a zip or a shared disk, macOS can leave a `._NAME`.
+        if (match := re.fullmatch(pattern, file.name)) and not file.name.startswith("."):
             key = match[1 if match.re.groups else 0]
             if found.setdefault(key, file) != file:
                 raise UserError(f"Both {found[key]} and {file} fit. Give a --source with only one.")

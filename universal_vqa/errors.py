@@ -1,7 +1,7 @@
 """The one exception that users are meant to see."""
 
 import importlib.util
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 Value = TypeVar("Value")
@@ -15,6 +15,11 @@ def choose(options: Mapping[str, Value], name: str, what: str) -> Value:
     if name not in options:
         raise UserError(f"There is no {what} {name!r}. Choose from: {', '.join(options)}.")
     return options[name]
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
 
 
 def require_extra(extra: str, module: str, purpose: str) -> None:

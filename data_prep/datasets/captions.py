@@ -17,6 +17,7 @@ from data_prep.datasets.coco import COLLECTION, CocoRelease, names_coco
 from data_prep.datasets.custom import Custom
 from data_prep.datasets.release import Release
 from data_prep.datasets.rows import Row
+from data_prep.datasets.split_names import train_or_val
 from data_prep.datasets.table import FLAGS, Table
 from data_prep.source import Source
 from universal_vqa.data.catalog import Dataset, Protocol
@@ -144,7 +145,7 @@ def _coco_key(name: str) -> str:
 
 def _divide(given: list[tuple[str, str]]) -> dict[tuple[str, str], str]:
     """The source's own splits if one is `train`. Otherwise a test split stays whole, and of the
-    other pictures some are set aside, by content. With few pictures each side still gets one."""
+    other pictures some are set aside, by content."""
     splits = {(key, split): split or "train" for key, split in given}
     others = [both for both in given if not both[1].startswith("test")]
     if not others or any(split == "train" for _, split in given):
@@ -154,7 +155,5 @@ def _divide(given: list[tuple[str, str]]) -> dict[tuple[str, str], str]:
             f"There is no split train, so {others[0][1]} is cut into train and val. --as_split "
             "keeps it whole."
         )
-    lots = [zlib.crc32(content_of(key).encode()) / 2**32 for key, _ in others]
-    limit = min(max(VAL_SHARE, min(lots)), max(lots) - 2**-32)
-    sides = ("val" if lot <= limit else "train" for lot in lots)
-    return splits | dict(zip(others, sides, strict=True))
+    lots = [zlib.crc32(content_of(key).encode()) for key, _ in others]
+    return splits | dict(zip(others, train_or_val(lots, VAL_SHARE), strict=True))

@@ -15,6 +15,7 @@ from data_prep.datasets.picture_folder import PictureFolder, short_digest
 from data_prep.datasets.question_layouts import one_for_each_question
 from data_prep.datasets.release import Release, text_problem
 from data_prep.datasets.rows import Row, without_point
+from data_prep.datasets.split_names import train_or_val
 from data_prep.datasets.table import FLAGS, Table
 from universal_vqa.data.catalog import Dataset, Protocol
 from universal_vqa.data.question import Question, content_of
@@ -131,10 +132,7 @@ class Custom(Release):
         return [question for question, _, _ in placed if question.answers]
 
     def _question(self, row: Row, number: int) -> Question:
-        text, family = (
-            columns.tidy(columns.field_of(row, "question")),
-            columns.field_of(row, "type"),
-        )
+        text, family = (columns.tidy(columns.field_of(row, name)) for name in ("question", "type"))
         if problem := text_problem(text):
             raise row.error(f"the question {problem}")
         answers, scores = answers_in(row)
@@ -142,7 +140,7 @@ class Custom(Release):
         given_id = without_point(columns.field_of(row, "id"))
         question = Question(given_id or str(number), self.table.key(row), text, answers)
         if family:
-            question = question._replace(types={"family": sys.intern(columns.tidy(family))})
+            question = question._replace(types={"family": sys.intern(family)})
         return question._replace(details={"scores": scores}) if scores else question
 
 
@@ -159,12 +157,9 @@ def _splits_by_image(questions: Sequence[Question]) -> list[str]:
     """By content, so that copies stay together and new rows move no picture to the other side."""
     if not any(question.answers for question in questions):
         return ["test"] * len(questions)
-    lots = [_lot(question.image) for question in questions]
-    # With few pictures, each side still gets one, and train comes first.
-    limit = min(max(VAL_SHARE, min(lots)), max(lots) - 16**-8)
-    return ["val" if lot <= limit else "train" for lot in lots]
+    return train_or_val([_lot(question.image) for question in questions], VAL_SHARE)
 
 
-def _lot(image: str) -> float:
+def _lot(image: str) -> int:
     digest = content if (content := content_of(image)) != image else short_digest(image.encode())
-    return int(digest[:8], 16) / 16**8
+    return int(digest[:8], 16)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from data_prep.datasets.split_names import SPLIT_NAMES
 from data_prep.source import emptying
-from universal_vqa.errors import UserError
+from universal_vqa.errors import UserError, first_few
 from universal_vqa.files import MAX_LINE, limited_lines
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -50,8 +50,7 @@ class MissingHeaderError(UserError):
 
     def __init__(self, file: Path, place: str, names: Iterable[Any]):
         found = [repr(str(name)[:30]) for name in names if name != ""]
-        listed = ", ".join(found[:12]) + (", ..." if len(found) > 12 else "")
-        super().__init__(f"{file}, {place}: the columns are {listed or 'empty'}")
+        super().__init__(f"{file}, {place}: the columns are {first_few(found, 12) or 'empty'}")
 
 
 @functools.lru_cache(1024)

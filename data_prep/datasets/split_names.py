@@ -1,6 +1,7 @@
-"""What people call their splits, in a column or in the name of a file or folder."""
+"""The splits of a user's data: what people call them, and how to make them if there are none."""
 
 import re
+from collections.abc import Sequence
 
 from universal_vqa.errors import UserError
 
@@ -29,3 +30,9 @@ def split_in(name: str) -> str:
     words = re.findall("[a-z]+", re.sub("test[-_]dev", "testdev", name.lower()))
     splits = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
     return splits.pop() if len(splits) == 1 else ""
+
+
+def train_or_val(lots: Sequence[int], val_share: float) -> list[str]:
+    """`lots` are 32-bit digests of pictures. With few, each side still gets one, train first."""
+    limit = min(max(val_share * 2**32, min(lots)), max(lots) - 1)
+    return ["val" if lot <= limit else "train" for lot in lots]

@@ -9,7 +9,7 @@ from pathlib import Path
 from data_prep.datasets.picture_folder import PICTURE_SUFFIXES
 from data_prep.datasets.rows import JSON_SUFFIXES, WORKBOOK_SUFFIXES
 from data_prep.datasets.split_names import SPLIT_NAMES, split_in
-from universal_vqa.errors import UserError
+from universal_vqa.errors import UserError, first_few
 
 logger = logging.getLogger(__name__)
 
@@ -103,5 +103,4 @@ def _are_one_table(files: Sequence[Path], splits: dict[Path, str]) -> bool:
 
 
 def _listed(files: Sequence[Path], folder: Path) -> str:
-    names = [str(file.relative_to(folder)) for file in files[:6]]
-    return ", ".join(names) + (f" and {len(files) - 6:,} more" if len(files) > 6 else "")
+    return first_few([str(file.relative_to(folder)) for file in files], 6)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from data_prep.demo import scene_questions
 from data_prep.records import prepare_records
 from tests.datasets.releases import save
 from tests.helpers import refusal, uvqa
@@ -27,12 +28,13 @@ def features(tmp_path, root, capsys):
 
 def test_ls_says_what_from_where_and_how_large(features, root, tmp_path, capsys):
     save(root / "downloads/vqa2/a.zip", "x" * 2000)
+    save(root / "generated/demo-500/a.png", "x" * 3000)
     uvqa("data", "ls")
     printed = capsys.readouterr().out
     assert f"one: custom, from {tmp_path / 'one.json'}" in printed and "train 1" in printed
     size = sum(path.stat().st_size for path in features.iterdir())
     assert f"{size / 1000:.0f}kB  clip features, shared with other" in printed
-    assert "2.00kB  downloads/vqa2" in printed
+    assert "2.00kB  downloads/vqa2" in printed and "3.00kB  generated/demo-500" in printed
     uvqa("data", "rm", "downloads/vqa2", "--yes")
     assert not (root / "downloads/vqa2").exists()
 
@@ -83,3 +85,10 @@ def test_unpacked_pictures_go_with_their_dataset(root):
     assert len(list(root.glob("pictures/*/*.png"))) == 1
     uvqa("data", "rm", "mine", "--yes")
     assert not list(root.glob("*/*"))
+
+
+def test_a_demo_makes_its_data_again_once_its_features_are_removed(root):
+    scene_questions(root, "demo", 5)
+    uvqa("data", "rm", "demo", "--features=scene", "--yes")
+    scene_questions(root, "demo", 5)
+    assert open_dataset(root, "demo").store_names() == ["scene"]

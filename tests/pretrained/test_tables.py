@@ -59,6 +59,7 @@ def test_later_file_names_are_not_taken_for_questions(capsys):
     assert headings == [f"shop/a.png: {COUNT}", f"shop/d.png: {COUNT}"]
     assert "and a question" in refusal("ask", "MODEL", "shop/a.png", "shop/b c.png")
     assert "pictures first" in refusal("ask", "MODEL", "shop/a.png", COUNT, "shop/d.png")
+    uvqa("ask", "MODEL", "shop/a.png", "What is 2*3?", COUNT, "--top=1")
     assert "no pictures in *.gif" in refusal("ask", "MODEL", "*.gif", COUNT)
 
 

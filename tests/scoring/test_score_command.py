@@ -48,10 +48,11 @@ def test_missing_unknown_and_repeated_ids_are_named(clevr, tmp_path):
         ("p.csv", "0,1\n", "the columns are '0', '1'"),
         ("p.csv", "question_id,guess\n0,1\n", "line 2"),
         ("p.txt", "1\n2\n", "2 lines, for 4 questions"),
+        ("p.txt", "1\n2\n1\ndeux caf\xe9s\n", "line 4: this is not UTF-8"),
     ],
 )
 def test_unusable_predictions(name, text, cause, clevr, tmp_path):
-    (tmp_path / name).write_text(text)
+    (tmp_path / name).write_text(text, "latin-1")
     assert cause in refusal(*score_command("clevr", clevr, "val", tmp_path / name))
 
 
@@ -70,6 +71,7 @@ def test_the_answer_key_is_found_beside_the_source(tmp_path):
     )
     assert scored("tdiuc", source, "val", given)["score"] == 100
     (tmp_path / "sample_answerkey.csv").write_text("one,0\r\nthree,1\r\n")
+    (tmp_path / "._sample_answerkey.csv").write_text("what macOS leaves")
     assert scored("tdiuc", source, "val", given)["score"] == 50
     command = score_command("tdiuc", source, "val", given)
     assert "not an answer key" in refusal(*command, "--answer_key", given)
@@ -89,6 +91,13 @@ def test_custom_predictions_are_spelled_like_its_answers(tmp_path):
     table = save(tmp_path / "q.json", [{"image": "a.jpg", "question": "Is it?", "answer": "Yes"}])
     given = save(tmp_path / "p.json", [{"question_id": 0, "answer": "TRUE"}])
     assert scored("custom", table, "train", given)["score"] == 100
+
+
+def test_the_apostrophe_that_guards_a_cell_is_not_part_of_its_answer(tmp_path):
+    save(tmp_path / "a.jpg", "a picture")
+    table = save(tmp_path / "q.json", [{"image": "a.jpg", "question": "Grade?", "answer": "+1"}])
+    (tmp_path / "p.csv").write_text("question_id,prediction\n0,'+1")
+    assert scored("custom", table, "train", tmp_path / "p.csv")["score"] == 100
 
 
 def test_generated_data_is_not_reported_as_clevr(tiny_source, tmp_path, capsys):

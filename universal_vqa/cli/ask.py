@@ -121,6 +121,7 @@ def _divide(texts: Sequence[str]) -> tuple[list[str], list[str]]:
 
     def is_picture(text: str) -> bool:
         looks_like_one = Path(text).suffix.lower() in PICTURE_SUFFIXES or "*" in text
+        looks_like_one &= not text.endswith("?")
         return os.path.exists(text) or (looks_like_one and (" " not in text or text != texts[-1]))  # noqa: PTH110 (pathlib's raises on a long name)
 
     count = 1 + sum(1 for _ in itertools.takewhile(is_picture, texts[1:]))

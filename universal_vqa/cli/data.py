@@ -62,7 +62,7 @@ def _describe(inventory: Inventory, name: str) -> None:
         shared = f", shared with {', '.join(others)}" if others else ""
         print(f"{_size(dataset.feature_folder(store))}  {store} features{shared}")
     if (pictures := Path(dataset.source)) in inventory.folders(name):
-        print(f"{_size(pictures)}  unpacked pictures")
+        print(f"{_size(pictures)}  pictures")
 
 
 def _show(root: Path, arguments: argparse.Namespace) -> None:

@@ -106,6 +106,11 @@ def title_of(name: str, generated: bool) -> str:
     return re.sub("(?i)clevr|cogent", "generated", name) if generated else name
 
 
+def scope_of(collection: str) -> str:
+    """Where its keys have meaning. Those of users' pictures have it everywhere."""
+    return "" if collection.startswith(OWN_COLLECTION) else collection
+
+
 def kind_of(store_name: str) -> str:
     return store_name.partition("@")[0]
 

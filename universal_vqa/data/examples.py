@@ -12,7 +12,7 @@ from universal_vqa.data.catalog import Dataset, kind_of
 from universal_vqa.data.feature_store import Extractor, FeatureStore, Regions, read_extractor
 from universal_vqa.data.table import Table, load_table
 from universal_vqa.data.vocabulary import Rows, Vocabulary
-from universal_vqa.errors import UserError
+from universal_vqa.errors import UserError, first_few
 from universal_vqa.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ def open_part(
         problem = (
             f"{(~chosen).sum():,} of the {len(chosen):,} questions in {dataset.name}/{split} are "
             f"about {len(missing):,} images without {store.extractor.kind} features "
-            f"({', '.join(missing[:3])}{', ...' if len(missing) > 3 else ''})."
+            f"({first_few(missing, 3)})."
         )
         if not skip_missing or not chosen.any():
             advice = f"Run `uvqa extract {dataset.name} --features {store.folder.name}`"

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from jaxtyping import Bool, UInt64
 
-from universal_vqa.data.catalog import OWN_COLLECTION, Dataset
+from universal_vqa.data.catalog import Dataset, scope_of
 from universal_vqa.data.question import content_of
 from universal_vqa.data.table import Table, load_table
 from universal_vqa.text.tokenizer import WORDS
@@ -47,8 +47,7 @@ def unpacked(stored: bytes) -> Digests:
 
 
 def picture_digests(collection: str, images: Iterable[str]) -> Digests:
-    """A user's picture is the same in any collection."""
-    scope = "" if collection.startswith(OWN_COLLECTION) else collection
+    scope = scope_of(collection)
     return _digests(f"{scope}/{content_of(image)}" for image in images)
 
 

@@ -10,9 +10,8 @@ import numpy as np
 from jaxtyping import Float32, Int32
 
 from universal_vqa.data.vocabulary import commonest
-from universal_vqa.scoring.vqa_text import DIGITS
+from universal_vqa.scoring.vqa_text import ARTICLES, DIGITS
 
-ARTICLES = {"a", "an", "the"}
 FUNCTION_WORDS = {
     *("of", "in", "on", "at", "to", "by", "for", "from", "with", "into", "onto", "near", "next"),
     *("and", "or", "that", "this", "which", "who", "while", "as", "is", "are", "has", "have"),

@@ -13,6 +13,7 @@ from universal_vqa.scoring.vqa_text import DIGITS
 TEENS = "eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen twenty"
 NUMBERS = DIGITS | {word: str(number) for number, word in enumerate(TEENS.split(), 11)}
 TRUTH = {"true": "yes", "false": "no"}
+ANSWER_TYPES = {"yes/no", "number", "other"}  # as in VQA
 ENDINGS = " .,;:!?\N{IDEOGRAPHIC FULL STOP}"
 
 
@@ -28,7 +29,6 @@ def normalised(answer: str) -> str:
 
 @functools.lru_cache(maxsize=1 << 18)
 def answer_type(answer: str) -> str:
-    """One of VQA's three."""
     if (text := normalised(answer)) in ("yes", "no"):
         return "yes/no"
     return "number" if re.fullmatch(r"-?\d[\d.,]*", text) else "other"

@@ -1,16 +1,17 @@
 """A metric's scores with their counts and intervals, and their gain over a baseline's."""
 
+import collections
 import statistics
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 
 from universal_vqa.scoring import intervals
 from universal_vqa.scoring.intervals import Difference, Estimate, Marks
-from universal_vqa.scoring.normalised import answer_type
+from universal_vqa.scoring.normalised import ANSWER_TYPES, answer_type
 from universal_vqa.scoring.score import Labelled, Metric, Score
 
 MEANS_OVER_TYPES = ("mean_per_type",)
@@ -92,7 +93,7 @@ class Scorer:
         score = self.measure(self.questions, predictions)
         if not any(score.types):
             score = score._replace(types=self._types_of_answers(score))
-        elif "answer_type" not in self.questions[0].types and not score.groups:
+        elif not score.groups and score.by_type.keys() - ANSWER_TYPES:
             score = score._replace(groups={"answer_type": self._types_of_answers(score)})
         marks = Marks(
             np.array(score.marks, float), self.pictures, strata(score.metric, score.types)
@@ -126,8 +127,10 @@ def strata(metric: str, types: Sequence[str | None]) -> Int[np.ndarray, " Q"]:
     return codes(types) if metric in MEANS_OVER_TYPES else np.zeros(len(types), np.int64)
 
 
-def rows_by(groups: Sequence[str | None]) -> dict[str, Bool[np.ndarray, " Q"]]:
+def rows_by(groups: Sequence[str | None]) -> dict[str, Int[np.ndarray, " N"]]:
     """In the order of their names. A question without a group is in none."""
-    numbers = codes(groups)
-    found = {name: numbers == n for n, name in enumerate(dict.fromkeys(groups)) if name}
-    return dict(sorted(found.items()))
+    rows = collections.defaultdict(list)
+    for row, group in enumerate(groups):
+        if group:
+            rows[group].append(row)
+    return {group: np.array(rows[group]) for group in sorted(rows)}
