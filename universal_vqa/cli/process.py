@@ -65,6 +65,7 @@ def start_jax() -> None:
 
     if _has_only_a_cpu():
         _keep_freed_memory()
+        jax.monitoring.register_event_duration_secs_listener(_return_compilers_memory)
     distributed.initialize()
     # Hosts share the work of tuning a program, so one that found it cached would hang the others.
     if jax.process_count() == 1 and not jax.config.values["jax_compilation_cache_dir"]:
@@ -104,8 +105,18 @@ def _keep_freed_memory() -> None:
         _tune_malloc(M_MMAP_MAX, 0)  # before glibc 2.35, which knows no threshold above 32 MB
 
 
+def _return_compilers_memory(event: str, duration_secs: float, **_: str | int) -> None:
+    """A large program leaves hundreds of megabytes, in pieces too small for a step to use."""
+    if event.endswith("backend_compile_duration") and duration_secs > 1 and _has_glibc():
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _has_glibc() -> bool:
+    return platform.libc_ver()[0] == "glibc"
+
+
 def _tune_malloc(setting: int, value: int) -> bool:
-    return platform.libc_ver()[0] == "glibc" and ctypes.CDLL(None).mallopt(setting, value) == 1
+    return _has_glibc() and ctypes.CDLL(None).mallopt(setting, value) == 1
 
 
 def _silence_orbax() -> None:

@@ -55,8 +55,8 @@ class Loop:
         params, stats = jax.jit(self.task.model_def.initialize)(self.config.seed)
         for name, array in self.task.pretrained(params | stats).items():
             (params if name in params else stats)[name] = array
-        start = jax.jit(functools.partial(initial_state, self.task))
-        return self.mesh.replicate(start(params, stats))
+        start = self.mesh.jit(functools.partial(initial_state, self.task), donate_argnums=(0, 1))
+        return start(*self.mesh.replicate((params, stats)))
 
     def shapes(self) -> TrainState:
         start, model_def = functools.partial(initial_state, self.task), self.task.model_def
