@@ -18,11 +18,15 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent))  # also run as a script
 from benchmarks.command import device_kind, measure_program
 from benchmarks.markdown import Row, tables
+from universal_vqa.cli.process import LARGE_BLOCK
 
 MODELS = ("ramen", "updn", "ban", "qcg", "mac", "rn", "encoder")
 CELLS = [*itertools.product(MODELS, ("clevr", "vqa2"))]
 PRETRAINING = [("updn", "captions"), ("encoder", "captions")]
 PEER_MODES = ("eager", "graph", "compiled")
+# The heap that `uvqa train` sets up for itself. Without it, page faults can halve the peer's speed.
+TUNABLES = "hugetlb=1", f"mmap_threshold={LARGE_BLOCK}", f"trim_threshold={1 << 40}"
+SAME_HEAP = ["env", "GLIBC_TUNABLES=" + ":".join(f"glibc.malloc.{each}" for each in TUNABLES)]
 Job = tuple[str, list[str]]  # a name, and a command that prints JSON lines
 
 
@@ -36,7 +40,7 @@ def model_jobs(batch: int, data: Path, peer: list[str]) -> Iterator[Job]:
         name = f"{model}/{shape}/{batch}"
         flags = ["--models", model, "--shapes", shape, "--batch", str(batch), "--modes"]
         for mode in PEER_MODES if peer and shape != "captions" else []:
-            yield f"{name}/peer-{mode}", [*peer, *flags, mode]
+            yield f"{name}/peer-{mode}", [*SAME_HEAP, *peer, *flags, mode]
         for mode in ("step", "resident", "streaming", "inference"):
             yield f"{name}/{mode}", script("train", *flags, mode, "--data_dir", data)
 
