@@ -48,9 +48,8 @@ def compute_capability() -> float:
 
 
 def on_each_shard(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Runs `function(whole, batch)` on each device's rows, since XLA cannot divide a kernel."""
+    """Runs `function` on each device's rows of its arrays, since XLA cannot divide a kernel."""
     if (mesh := _mesh.get()) is None or mesh.size == 1:
         return function
     rows = PartitionSpec(mesh.axis_names)
-    specs: dict = {"in_specs": (PartitionSpec(), rows), "out_specs": rows}
-    return jax.shard_map(function, mesh=mesh, check_vma=False, **specs)
+    return jax.shard_map(function, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False)

@@ -26,9 +26,8 @@ def attention(
         return (weights.astype(v.dtype) @ v).swapaxes(1, 2)
 
     @kernels.on_each_shard
-    def fused(_: None, batch: tuple[Array, ...]) -> Array:
-        q, k, v, mask = batch
+    def fused(q: Array, k: Array, v: Array, mask: Array) -> Array:
         mask = jnp.broadcast_to(mask[:, None, None], (len(q), 1, q.shape[1], k.shape[1]))
         return jax.nn.dot_product_attention(q, k, v, mask=mask, implementation="cudnn")
 
-    return fused(None, (q, k, v, mask))
+    return fused(q, k, v, mask)
