@@ -30,27 +30,26 @@ from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parent.parent))  # also run as a script
 from benchmarks.random_data import SHAPES
-from benchmarks.random_pictures import save_backbone, write_pictures
+from benchmarks.random_pictures import save_backbone, save_resnet_50, write_pictures
 from benchmarks.train import set_up
 from data_prep.datasets import open_release
 from data_prep.features import extract
-from data_prep.features.pixels import ACCELERATOR_PIXELS
+from data_prep.features.pixels import device_batch
 from data_prep.features.pyramid import GRIDS, PATCH_SIZE, POOLED_SIZES
 from data_prep.features.request import Request
 from data_prep.prepare import prepare
 from data_prep.scenes.generate import generate
 from universal_vqa.checkpoints.blip_files import BLIP_VQA
+from universal_vqa.checkpoints.siglip_files import SIGLIP
 from universal_vqa.config import load_config
 from universal_vqa.data.loader import Questions
-from universal_vqa.inference.extraction import Extraction
+from universal_vqa.inference.extraction import PIXEL_KINDS, Extraction, compile_regions
 from universal_vqa.layers.kernels import tracing_for
-from universal_vqa.layers.precision import products_in
-from universal_vqa.layers.state import Weights, split
+from universal_vqa.layers.state import Weights
 from universal_vqa.models import MODELS
 from universal_vqa.parallel.mesh import Mesh
 from universal_vqa.training.loop import Loop
 from universal_vqa.training.train import create_task
-from universal_vqa.vision.pyramid import PYRAMIDS, PyramidSettings
 
 
 class Card(NamedTuple):
@@ -170,30 +169,29 @@ def detector_task(mesh: Mesh, root: Path) -> Any:
     return task_for(mesh, "configs/detector_clevr.py:dataset=drawn", flags, root)
 
 
-def lower_extraction(mesh: Mesh, kind: str, root: Path) -> Any:
-    """Of eight photographs, with random weights."""
+def extraction_of(mesh: Mesh, kind: str, root: Path) -> Extraction:
+    """The ResNets have random weights, and the others are downloaded."""
     if kind == "detector":
-        task = detector_task(mesh, root)
-        model_def = task.model_def
-    else:
-        origin = root / "resnet-50"
-        save_backbone(origin, (3, 4, 6, 3), (256, 512, 1024, 2048), 64, bottleneck=True)
-        settings = PyramidSettings(GRIDS, PATCH_SIZE if kind == "pyramid" else POOLED_SIZES[-1])
-        model_def = Extraction.of_pyramid(kind, str(origin), settings).model_def
-    network = model_def.abstract
-    fitted = jax.tree.map(lambda x: np.stack([x] * 8), network.fit(Image.new("RGB", (640, 480))))
-
-    def regions(arrays: dict[str, Any], fitted: Any) -> Any:
-        with products_in("float32"):
-            return model_def.build(arrays).regions(fitted, "float32")
-
-    params, stats = split(network)
-    return mesh.jit(regions).lower(*shapes_on(mesh.replicated, (params | stats, fitted)))
+        model_def = detector_task(mesh, root).model_def
+        params, stats = jax.jit(model_def.initialize)(0)
+        return Extraction(kind, "", {}, model_def, params | stats)
+    origin = {"blip": BLIP_VQA, "siglip": SIGLIP}.get(kind) or save_resnet_50(root / "resnet-50")
+    size = PATCH_SIZE if kind == "pyramid" else POOLED_SIZES[-1]
+    return Extraction.of_kind(kind, str(origin), {"grids": GRIDS, "size": size})
 
 
-def blip_programs(card: Card, root: Path) -> Iterator[Program]:
+def lower_extraction(mesh: Mesh, kind: str, root: Path) -> Any:
+    with tracing_for(mesh.mesh):
+        extraction = extraction_of(mesh, kind, root)
+        size = device_batch(extraction.network, mesh.platform)
+        fitted = extraction.fit(Image.new("RGB", (640, 480)))
+        batch = shapes_on(mesh.sharded, jax.tree.map(lambda x: np.stack([x] * size), fitted))
+        regions = compile_regions(mesh, extraction.model_def, extraction.extractor.precision)
+        return regions.lower(shapes_on(mesh.replicated, extraction.arrays), batch)
+
+
+def blip_programs(mesh: Mesh, root: Path) -> Iterator[Program]:
     """Of the published model, which is downloaded, at the batch sizes of configs/pretrained.py."""
-    mesh = mesh_of(card)
 
     @functools.cache
     def task() -> Any:
@@ -221,31 +219,23 @@ def blip_programs(card: Card, root: Path) -> Iterator[Program]:
         frozen = shapes_on(mesh.replicated, blip.frozen)
         return mesh.jit(predict).lower(Loop(blip).shapes().weights, frozen, questions)
 
-    def extraction() -> Any:
-        with tracing_for(mesh.mesh):
-            tower = Extraction.of_kind("blip", BLIP_VQA, {})
-        size = (ACCELERATOR_PIXELS // tower.network.pixels_seen(), 384, 384, 3)
-        inputs = shapes_on(mesh.replicated, (tower.arrays, np.empty(size, np.uint8)))
-        return mesh.jit(lambda arrays, x: tower.model_def.build(arrays)(x)).lower(*inputs)
-
-    lowerings = {"step": lambda: lower_step(task()), "evaluation": evaluation}
-    for program, lower in (lowerings | {"extraction": extraction}).items():
-        yield {"model": "blip", "program": program}, lower
+    yield {"model": "blip", "program": "step"}, lambda: lower_step(task())
+    yield {"model": "blip", "program": "evaluation"}, evaluation
 
 
 def programs(
     card: Card, model: str, arguments: argparse.Namespace, root: Path
 ) -> Iterator[Program]:
-    if model in MODELS:
-        for shape in arguments.shapes:
-            yield from model_programs(card, model, shape, arguments.batch, root)
-    elif model == "blip":
-        yield from blip_programs(card, root)
-        return
     mesh = mesh_of(card)
     if model == "detector":
         yield {"model": model, "program": "step"}, lambda: lower_step(detector_task(mesh, root))
-    yield {"model": model, "program": "extraction"}, lambda: lower_extraction(mesh, model, root)
+    if model == "blip":
+        yield from blip_programs(mesh, root)
+    if model in PIXEL_KINDS:
+        yield {"model": model, "program": "extraction"}, lambda: lower_extraction(mesh, model, root)
+    else:
+        for shape in arguments.shapes:
+            yield from model_programs(card, model, shape, arguments.batch, root)
 
 
 def measure(lower: Callable[[], Any]) -> dict[str, Any]:
@@ -266,7 +256,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    models = [*MODELS, "detector", *PYRAMIDS, "blip"]
+    models = [*MODELS, *PIXEL_KINDS]
     parser.add_argument("--cards", nargs="+", choices=CARDS, default=["h100", "t4"])
     parser.add_argument("--models", nargs="+", choices=models, default=models)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=["clevr"])

@@ -32,6 +32,7 @@ from universal_vqa.data.question import content_of
 from universal_vqa.errors import UserError
 from universal_vqa.inference.extraction import Extraction
 from universal_vqa.parallel import distributed
+from universal_vqa.vision.interface import RegionNetwork
 
 logger = logging.getLogger(__name__)
 
@@ -124,6 +125,11 @@ def run_over(pictures: Mapping[str, Path], extraction: Extraction, request: Requ
     return folder
 
 
+def device_batch(network: RegionNetwork, platform: str) -> int:
+    pixels = CPU_PIXELS if platform == "cpu" else ACCELERATOR_PIXELS
+    return min(max(1, pixels // network.pixels_seen()), MAX_DEVICE_BATCH)
+
+
 def _check_room(images: int, extraction: Extraction, folder: Path) -> None:
     regions, width = extraction.network.region_count, extraction.network.width
     needed, free = images * regions * (BOX_BYTES + 2 * width), shutil.disk_usage(folder).free
@@ -142,9 +148,8 @@ def _extract(
 ) -> list[str]:
     """While the devices work on one batch, threads decode the next and the last is written."""
     devices, failures = jax.local_devices(), []
-    pixels = CPU_PIXELS if jax.default_backend() == "cpu" else ACCELERATOR_PIXELS
-    each = min(max(1, pixels // extraction.network.pixels_seen()), MAX_DEVICE_BATCH)
-    size, run = each * len(devices), extraction.on(devices)
+    size = device_batch(extraction.network, devices[0].platform) * len(devices)
+    run = extraction.on(devices)
     hidden = None if jax.process_index() == 0 else True
     bar = tqdm(total=len(jobs), desc=extraction.extractor.kind, unit=" images", disable=hidden)
 

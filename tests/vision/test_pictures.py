@@ -96,3 +96,11 @@ def test_an_oversized_picture_is_refused_unread(tmp_path, side):
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(UserError, match=r"huge\.png has more than 80,000,000 pixels"):
         open_picture(path)
+
+
+@pytest.mark.parametrize(("enough", "side"), [(None, 64), (40, 64), (20, 32), (16, 16)])
+def test_a_large_jpeg_is_decoded_no_smaller_than_is_enough(enough, side):
+    file, exif = io.BytesIO(), Image.Exif()
+    exif[0x0112] = 6  # lying on its side
+    Image.new("RGB", (2 * 64, 64), "red").save(file, "JPEG", exif=exif)
+    assert open_picture(file, enough).size == (side, 2 * side)

@@ -101,7 +101,7 @@ class Extraction:
 
     def fit(self, picture: Picture | bytes) -> Any:
         source = io.BytesIO(picture) if isinstance(picture, bytes) else picture
-        return self.network.fit(open_picture(source))
+        return self.network.fit(open_picture(source, self.network.enough_side))
 
     def on(self, devices: Sequence[jax.Device]) -> "Runner":
         return Runner(self.model_def, self.arrays, devices, self.extractor.precision)
@@ -142,25 +142,29 @@ PIXEL_KINDS: dict[str, Callable[[str, str, Mapping[str, Any]], Extraction]] = {
 }
 
 
+def compile_regions(mesh: Mesh, model_def: ModelDef, dtype: str) -> Any:
+    """Each device runs the whole network on its own pictures, loops over them included."""
+
+    def regions(arrays: dict[str, Any], fitted: Any) -> Found:
+        with products_in(dtype):
+            features, boxes = model_def.build(arrays).regions(fitted, dtype)
+        return features.astype(jnp.float16), boxes
+
+    whole, rows = mesh.replicated.spec, mesh.sharded.spec
+    specs: dict = {"in_specs": (whole, rows), "out_specs": rows}
+    divided = jax.shard_map(regions, mesh=mesh.mesh, check_vma=False, **specs)
+    return mesh.jit(divided, out_shardings=mesh.sharded)
+
+
 class Runner:
     """Divides each batch among some of this process's devices."""
 
     def __init__(
         self, model_def: ModelDef, arrays: dict[str, Any], devices: Sequence[jax.Device], dtype: str
     ):
-        def regions(arrays: dict[str, Any], fitted: Any) -> Found:
-            with products_in(dtype):
-                features, boxes = model_def.build(arrays).regions(fitted, dtype)
-            return features.astype(jnp.float16), boxes
-
-        self._mesh = mesh = Mesh(devices)
-        self._arrays = jax.device_put(arrays, mesh.replicated)
-        # Each device runs the whole network on its own pictures, loops over them included.
-        specs: dict = {
-            "in_specs": (mesh.replicated.spec, mesh.sharded.spec),
-            "out_specs": mesh.sharded.spec,
-        }
-        self._regions = jax.jit(jax.shard_map(regions, mesh=mesh.mesh, check_vma=False, **specs))
+        self._mesh = Mesh(devices)
+        self._arrays = jax.device_put(arrays, self._mesh.replicated)
+        self._regions = compile_regions(self._mesh, model_def, dtype)
 
     def __call__(self, fitted: Sequence[Any]) -> Found:
         """Features as they are stored, and boxes. It does not wait for them."""

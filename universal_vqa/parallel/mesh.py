@@ -67,10 +67,10 @@ class Mesh:
         return iter(placed.to_iter_dataset(grain.ReadOptions(threads, threads + 2)))
 
     def jit(self, function: Callable[..., Any], **options: Any) -> Any:
-        """Compiles a function whose results every device gets whole."""
+        """Compiles a function whose results every device gets whole, unless told otherwise."""
         traced = kernels.tracing_for(self.mesh)(function)
-        flags = COMPILER_OPTIONS.get(self.platform)
-        return jax.jit(traced, out_shardings=self.replicated, compiler_options=flags, **options)
+        options = {"out_shardings": self.replicated} | options
+        return jax.jit(traced, compiler_options=COMPILER_OPTIONS.get(self.platform), **options)
 
     def one_pass(self, function: Callable[[Any, Any], Any], batch_size: int) -> Pass:
         """Turns `function(constants, batch)` into `run(constants, read, count)`, which gives every

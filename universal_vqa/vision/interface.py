@@ -16,6 +16,8 @@ class RegionNetwork(nnx.Module):
     region_count: int
     width: int
     allows_bfloat16 = False  # only if its features then stay within 1% of those in float32
+    # Lets a large JPEG be decoded at a smaller size, down to this. Features move by a few percent.
+    enough_side: int | None = None
 
     def pixels_seen(self) -> int:
         """For each picture. The size of a batch follows from it."""

@@ -29,8 +29,9 @@ def _open_heif(file: IO[bytes], name: str | bytes) -> ImageFile.ImageFile:
 Image.register_open("HEIF", _open_heif, lambda start: start[4:8] == b"ftyp" and b"avi" not in start)
 
 
-def open_picture(picture: Picture) -> Image.Image:
-    """Upright, with transparent parts on white."""
+def open_picture(picture: Picture, enough: int | None = None) -> Image.Image:
+    """Upright, with transparent parts on white. A large JPEG is decoded at a half, a quarter or an
+    eighth of its size, if that leaves `enough` pixels on each side."""
     is_path = isinstance(picture, str | os.PathLike)
     name = str(picture) if is_path else "The file" if hasattr(picture, "read") else "The picture"
     try:
@@ -43,6 +44,8 @@ def open_picture(picture: Picture) -> Image.Image:
                 f"Give a path, a file, an image or an array, not {type(picture).__name__}."
             )
         with Image.open(picture, formats=FORMATS) as image:
+            if enough and image.width * image.height <= MAX_PIXELS:
+                image.draft(None, (enough, enough))
             return _as_seen(image)
     except Image.DecompressionBombError:
         raise UserError(f"{name} {TOO_LARGE}") from None

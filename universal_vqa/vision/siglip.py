@@ -24,6 +24,7 @@ class SiglipPyramid(RegionNetwork):
     def __init__(self, settings: VitSettings, grids: Sequence[int]):
         self.vit, self.grids, self.width = Vit(settings), tuple(grids), settings.width
         self.region_count = len(pyramid_boxes(grids))
+        self.enough_side = 3 * settings.size  # or decoding a phone's picture outlasts the network
         self.probe, self.attention = blank(self.width), Attention(self.width, settings.heads)
         self.norm = Norm(self.width, settings.epsilon)
         self.feed_forward = FeedForward(self.width, settings.hidden, settings.activation)
