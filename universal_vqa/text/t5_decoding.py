@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,14 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 from tokenizers import Tokenizer
 
 from universal_vqa.text.t5 import END, PADDING, T5
 
 LENGTHS = (24, 48, 96)  # prompts are padded to one of these, and each is compiled once
 GROWTH = 1.5  # the most tokens written for each one read; a model that loops is stopped there
-CANDIDATES = 8  # sampling chooses among this many of the likeliest tokens
+FAVOUR = 6.0  # added to the logit of a hinted token, until it has been written
 
 
 class Generator:
@@ -26,12 +25,15 @@ class Generator:
         model.eval()
         self._graph, self._state = nnx.split(model)
 
-    def __call__(self, prompts: Sequence[str], temperature: float = 0, seed: int = 0) -> list[str]:
-        """Greedy at temperature 0. A sample depends on its prompt and the seed, not on its batch.
+    def __call__(
+        self, prompts: Sequence[str], openings: Sequence[str] = (), hints: Sequence[str] = ()
+    ) -> list[str]:
+        """Greedy. Each text must begin with its opening, and is drawn to the words of its hint.
 
-        The text is empty if its prompt is too long, or if it did not end.
+        A text is empty if its prompt is too long, or if it did not end.
         """
         ids = [encoding.ids for encoding in self.tokenizer.encode_batch(list(prompts))]
+        guides = [self._pieces(texts or [""] * len(ids)) for texts in (openings, hints)]
         fitting = [row for row in range(len(ids)) if len(ids[row]) <= LENGTHS[-1]]
         # Prompts of like length end at about the same step.
         waiting = iter(sorted(fitting, key=lambda row: -len(ids[row])))
@@ -39,17 +41,21 @@ class Generator:
         while rows := list(itertools.islice(waiting, self.batch_size)):
             length = next(length for length in LENGTHS if len(ids[rows[0]]) <= length)
             source = padded([ids[row] for row in rows], self.batch_size, length)
-            limits = (GROWTH * (source != PADDING).sum(1)).astype(np.int32)
-            noise = np.zeros((self.batch_size, int(GROWTH * length), CANDIDATES), np.float32)
-            for place, row in enumerate(rows if temperature else ()):
-                rng = np.random.default_rng([seed, zlib.crc32(prompts[row].encode())])
-                noise[place] = rng.gumbel(scale=temperature, size=noise.shape[1:])
-            written = generate(self._graph, self._state, source, limits, noise)
+            limits, longest = (GROWTH * (source != PADDING).sum(1)).astype(int), int(GROWTH * length)
+            forced, favoured = (
+                padded([guide[row][:longest] for row in rows], self.batch_size, longest)
+                for guide in guides
+            )
+            written = generate(self._graph, self._state, source, limits, forced, favoured, FAVOUR)
             for row, tokens in zip(rows, written.tolist(), strict=False):
                 if END in tokens:  # an unknown piece stays, so that the gap can be seen
                     kept = tokens[: tokens.index(END)]
                     texts[row] = self.tokenizer.decode(kept, skip_special_tokens=False).strip()
         return texts
+
+    def _pieces(self, texts: Sequence[str]) -> list[list[int]]:
+        encodings = self.tokenizer.encode_batch(list(texts), add_special_tokens=False)
+        return [encoding.ids for encoding in encodings]
 
 
 def padded(sentences: Sequence[Sequence[int]], rows: int, length: int) -> Int[np.ndarray, "B T"]:
@@ -65,21 +71,25 @@ def generate(
     state: nnx.State,
     source: Int[Array, "B S"],
     limits: Int[Array, " B"],
-    noise: Float[Array, "B T C"],
+    forced: Int[Array, "B T"],
+    favoured: Int[Array, "B F"],
+    favour: float,
 ) -> Int[Array, "B T"]:
     """Stops once every sentence has ended or reached its limit, which is at most T.
 
-    Each step adds `noise` to the C best logits and takes the largest. Gumbel noise samples.
+    Each step takes the token in `forced`, or where that is PADDING, the likeliest.
     """
     model = nnx.merge(graph, state)
-    encoded, (sentences, length, candidates) = model.read(source), noise.shape
+    encoded, (sentences, length) = model.read(source), forced.shape
+    each = jnp.arange(sentences)[:, None]
 
     def step(carry: Any) -> Any:
         place, tokens, past, is_open = carry
         last = jax.lax.dynamic_slice_in_dim(tokens, place, 1, axis=1)
         logits, past = model.decode(last, place, past, encoded)
-        best, words = jax.lax.top_k(logits[:, 0], candidates)
-        chosen = words[jnp.arange(sentences), (best + noise[:, place]).argmax(1)]
+        is_missing = (favoured[:, :, None] != tokens[:, None]).all(2)  # never PADDING
+        scores = logits[:, 0].at[each, favoured].add(favour * is_missing)
+        chosen = jnp.where(forced[:, place] == PADDING, scores.argmax(1), forced[:, place])
         tokens = tokens.at[:, place + 1].set(jnp.where(is_open, chosen, PADDING))
         return place + 1, tokens, past, is_open & (chosen != END) & (place + 1 < limits)
 

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-PARAPHRASE = "Generate a paraphrase of the question:"  # most others make flan-T5 answer it
+PARAPHRASE = "Generate a paraphrase of the question:"
+REPEAT = "translate English to English:"  # of the prompts, this keeps stock flan-T5 most faithful
 LANGUAGES = ("French", "German", "Spanish")
 CODES = {"en": "English", "fr": "French", "de": "German", "es": "Spanish"}
 

@@ -4,6 +4,7 @@ Stock T5 drifts ("cat" comes back from French as "hat"), and a wrong label does 
 lost one. So a rewrite may change only how a question is framed. The rest must keep its order.
 """
 
+import difflib
 import itertools
 import re
 from collections.abc import Sequence
@@ -11,25 +12,11 @@ from typing import NamedTuple
 
 from spacy.tokens import Doc, Token
 
+from data_prep.captions.rewriting.frames import PICTURE, Framing, framing_of
 from universal_vqa.scoring.vqa_text import DIGITS
 
-_PICTURE = "(?:the|this|that|a) (?:picture|photo|photograph|image)"
-# How a question can begin, and what it then asks for. The first that matches counts.
-OPENINGS = {
-    r"how many|what is the (?:count|number|total number) of": "number",
-    r"(?:what|which) colou?r|what (?:is|are) the colou?rs? of": "color",
-    r"what": "what",
-    r"who": "who",
-    r"where": "where",
-    r"is it (?:true|correct|right) that": "whether a claim holds",
-    rf"(?:can|do) you see|does {_PICTURE} (?:show|contain|have)|(?:is|are) there"
-    r"|(?:is|are|does|do)(?= an? | any )": "whether there is",
-    rf"does (?:this|it|that) look like|is (?:this|it|that) {_PICTURE} of"
-    r"|(?:is|are) (?:this|that|it|these|those|they)": "whether this is",
-    r"is|are|does|do": "whether",
-}
-_SEEN = "can you see|do you see|can be seen|visible|shown|there"
-CLOSING = re.compile(rf"(?: (?:{_SEEN}|in {_PICTURE}))*\?$")
+_SEEN = "can you see|do you see|can be seen|visible|shown|there|found|located"
+CLOSING = re.compile(rf"(?: (?:{_SEEN}|made (?:of|from|out of)|in {PICTURE}))*\?$")
 SYNONYMS = (
     "beside|next to",
     "near|close to",
@@ -62,7 +49,10 @@ SYNONYMS = (
 USUAL = {word: words[0] for words in (group.split("|") for group in SYNONYMS) for word in words}
 PHRASES = re.compile(rf"\b(?:{'|'.join(word for word in USUAL if ' ' in word)})\b")
 ARTICLES = {"a": "a", "an": "a", "the": "the"}
-GLUE = {*ARTICLES, "some", "any", "is", "are", "does", "do", "there", "that", "which", "who"}
+RELATIVES = {"that", "which", "who"}
+HELPERS = {"does", "do", "can", "would"}  # each needs an infinitive
+NUMBER_OF = {"is": "VBZ", "does": "VBZ", "has": "VBZ", "are": "VBP", "do": "VBP", "have": "VBP"}
+GLUE = {*ARTICLES, *RELATIVES, "some", "any", "is", "are", "was", "does", "do", "there"}
 
 
 class Term(NamedTuple):
@@ -72,8 +62,9 @@ class Term(NamedTuple):
 
 
 class Meaning(NamedTuple):
-    asks: str
+    framing: Framing
     terms: list[Term]
+    verbs: list[Token]  # the finite ones, outside set phrases and relative clauses
 
 
 def tidy(text: str) -> str:
@@ -84,16 +75,16 @@ def tidy(text: str) -> str:
 
 def objection(question: Doc, rewrite: Doc) -> str:
     """Why the rewrite cannot be kept, or nothing. Both were parsed from `tidy` text."""
-    if _words(question.text) == _words(rewrite.text):
-        return "copy"
     before, after = _meaning(question), _meaning(rewrite)
     if after is None:
         return "no question"
-    if before is None or before.asks != after.asks:
+    if before is None or before.framing.kind != after.framing.kind:
         return "other kind of question"
     if len(before.terms) != len(after.terms) or not all(map(_agree, before.terms, after.terms)):
         return "other words"
-    is_sound = _is_grammatical(rewrite) and _keeps_its_frame(question, rewrite, before.asks)
+    if _words_changed(question.text, rewrite.text) < 2:
+        return "copy"
+    is_sound = _is_grammatical(rewrite, after) and _keeps_its_build(question, rewrite, before, after)
     return "" if is_sound else "ungrammatical"
 
 
@@ -106,13 +97,24 @@ def _words(text: str) -> Sequence[str]:
     return re.findall(r"\w+", text.lower())
 
 
+def _words_changed(question: str, rewrite: str) -> int:
+    before, after = _words(question), _words(rewrite)
+    same = sum(run.size for run in difflib.SequenceMatcher(a=before, b=after).get_matching_blocks())
+    return max(len(before), len(after)) - same
+
+
 def _meaning(doc: Doc) -> Meaning | None:
-    closing = CLOSING.search(doc.text)
-    for pattern, asks in OPENINGS.items():
-        if closing and (opening := re.match(rf"(?:{pattern})\b", doc.text)):
-            body = [token for token in doc if opening.end() <= token.idx < closing.start()]
-            return Meaning(asks, _terms(doc, body))
-    return None
+    framing, closing = framing_of(doc.text), CLOSING.search(doc.text)
+    if not framing or not closing:
+        return None
+    body = [token for token in doc if framing.end <= token.idx < closing.start()]
+    own = [token for token in doc if framing.form == "direct" or token.idx >= framing.end]
+    return Meaning(framing, _terms(doc, body), list(filter(_is_main_verb, own)))
+
+
+def _is_main_verb(token: Token) -> bool:
+    is_finite = token.text in {"is", "are", "was", *HELPERS} or token.tag_ in ("VBZ", "VBP")
+    return is_finite and (token.i < 2 or token.nbor(-1).text not in RELATIVES)
 
 
 def _terms(doc: Doc, body: Sequence[Token]) -> list[Term]:
@@ -134,22 +136,22 @@ def _agree(first: Term, second: Term) -> bool:
     return first.article == second.article and (first.word == second.word or same_action)
 
 
-def _keeps_its_frame(question: Doc, rewrite: Doc, asks: str) -> bool:
+def _keeps_its_build(question: Doc, rewrite: Doc, before: Meaning, after: Meaning) -> bool:
     """Not "Is there two sinks?", nor "What are the boys who fly?" for what they are flying."""
-    before, after = _words(question.text), _words(rewrite.text)
-    added = set(after[1:]) - set(before[1:])
-    if asks in ("what", "who", "where") and added & {"who", "that", "which"}:
+    added = set(_words(rewrite.text[after.framing.end :])) - set(_words(question.text))
+    if after.framing.kind.startswith("to ") and added & RELATIVES:
         return False
-    if asks in ("number", "color") and before[:2] != after[:2]:  # "what is the number of dogs"
-        return True
-    verbs = [{"is", "are"}.intersection(words) for words in (before, after)]
-    return not all(verbs) or verbs[0] == verbs[1]
+    verbs = before.verbs[:1] + after.verbs[:1]
+    return not {"VBZ", "VBP"} <= {NUMBER_OF.get(verb.text, verb.tag_) for verb in verbs}
 
 
-def _is_grammatical(doc: Doc) -> bool:
-    """The slips that `_meaning` overlooks: no verb, a helper left alone, or a word said twice."""
-    words, tags = _words(doc.text), [token.tag_ for token in doc]
-    helped = not {"do", "does", "can"}.isdisjoint(words)
-    has_verb = helped or "VBZ" in tags or not {"is", "are"}.isdisjoint(words)
-    repeats = any(first == second for first, second in itertools.pairwise(words))
-    return has_verb and helped == ("VB" in tags) and not repeats
+def _is_grammatical(doc: Doc, meaning: Meaning) -> bool:
+    """The slips that terms overlook: a verb too many or too few, or something said twice."""
+    form, verbs = meaning.framing.form, meaning.verbs
+    if len(verbs) != (form != "phrase") or len(re.findall(PICTURE, doc.text)) > 1:
+        return False
+    if form == "clause" and (verbs[0].idx == meaning.framing.end + 1 or verbs[0] == doc[-2]):
+        return False
+    if verbs and (verbs[0].text in HELPERS) != any(t.tag_ == "VB" for t in doc[verbs[0].i + 1 :]):
+        return False
+    return not any(first == second for first, second in itertools.pairwise(_words(doc.text)))

@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 
 from universal_vqa.errors import UserError
-from universal_vqa.text.t5_prompts import LANGUAGES, PARAPHRASE, language_name
+from universal_vqa.text.t5_prompts import LANGUAGES, PARAPHRASE, REPEAT, language_name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,8 +32,13 @@ class Rewriting:
 
 # The first T5s translate well, but only out of English and not into Spanish. flan-T5 also does the
 # rest, poorly.
-FLAN = "google/flan-t5-base"
-STOCK = Rewriting(FLAN, FLAN, "google-t5/t5-small", ("French", "German"))
+STOCK = Rewriting(
+    paraphraser="google/flan-t5-small",
+    translator="google/flan-t5-base",
+    outbound="google-t5/t5-small",
+    languages=("French", "German"),
+    prompt=REPEAT,
+)
 
 
 def add_rewriting_flags(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +51,7 @@ def add_rewriting_flags(parser: argparse.ArgumentParser) -> None:
     add("--outbound_translator", default="", metavar="T5", help="another for leaving English")
     add("--languages", help=f"default: {','.join(LANGUAGES)}; with --rewrite alone, the first two")
     add("--rewrite_share", type=float, default=1.0, help="of the template questions (default: 1)")
-    add("--paraphrase_prompt", default=PARAPHRASE, help="default: %(default)r")
+    add("--paraphrase_prompt", help=f"default for a --paraphraser: {PARAPHRASE!r}")
 
 
 def rewriting_from(arguments: argparse.Namespace) -> Rewriting:
@@ -56,13 +61,14 @@ def rewriting_from(arguments: argparse.Namespace) -> Rewriting:
     if arguments.languages is not None:
         languages = tuple(map(_language, arguments.languages.replace(",", " ").split()))
     outbound = route.outbound if set(languages) <= set(route.languages) else ""
+    prompt = PARAPHRASE if arguments.paraphraser else default.prompt
     return Rewriting(
         arguments.paraphraser or default.paraphraser,
         arguments.translator or default.translator,
         arguments.outbound_translator or outbound,
         languages,
         arguments.rewrite_share,
-        arguments.paraphrase_prompt,
+        prompt if arguments.paraphrase_prompt is None else arguments.paraphrase_prompt,
     )
 
 
