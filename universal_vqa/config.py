@@ -56,7 +56,20 @@ def model_config(arguments: str, *, model: str, dataset: str) -> ConfigDict:
     model_class(model)  # refuses a wrong name
     name = "own_model" if plugins.is_plugin(model) else {"ramen": "ramen_clevr"}.get(model, model)
     file = next(path for folder in SHIPPED if (path := folder / f"{name}.py").is_file())
-    return _run(file, ",".join(f"{key}={value}" for key, value in chosen.items()))
+    config = _run(file, ",".join(f"{key}={value}" for key, value in chosen.items()))
+    is_open = chosen["size"] == "small" and not chosen["ablation"] and "model=" not in arguments
+    config.siglip_model = "matcher" if is_open else ""  # takes its place on `siglip` features
+    return config
+
+
+def with_model(config: ConfigDict, model: str) -> ConfigDict:
+    """That model's recipe from the same file, with all that the user chose."""
+    reference, *overrides = config.command
+    changed = load_config(reference, [*overrides, f"--config.model={model}"])
+    for key, value in explicit_values(config).items():
+        assign(changed, key, value)
+    changed.command = config.command
+    return changed
 
 
 def parse_arguments(arguments: str, sizes: Sequence[str], **defaults: str) -> dict[str, str]:

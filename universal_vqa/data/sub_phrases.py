@@ -3,7 +3,7 @@
 import collections
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,8 @@ FUNCTION_WORDS = {
     *("and", "or", "that", "this", "which", "who", "while", "as", "is", "are", "has", "have"),
     *("it", "its", "his", "her", "their", "some", "very", "'s"),
 }
+CLOSERS = FUNCTION_WORDS - {"of"} | {"down", "under", "behind", "through", "inside", "around"}
+OPENERS = CLOSERS | ARTICLES
 # The subsequences of a phrase double with each word, so those of a long one skip its first words.
 MAX_WORDS = 6
 MAX_TARGETS = 32
@@ -42,6 +44,18 @@ def sub_phrases(phrase: str) -> dict[str, float]:
     if DIGITS.keys() & words:
         parts += [tuple(DIGITS.get(word, word) for word in part) for part in parts]
     return {phrase: 1.0} | {" ".join(part): len(part) / len(words) for part in parts}
+
+
+def head_of(phrase: str, known: Container[str]) -> str:
+    """What a person would answer: "signs" for "next to two red signs on a pole". The
+    last words stay together if they are a `known` answer, such as "stop sign"."""
+    if phrase in known:
+        return phrase
+    words = phrase.split()
+    words = list(itertools.dropwhile(OPENERS.__contains__, words)) or words[-1:]
+    words = list(itertools.takewhile(lambda word: word not in CLOSERS, words)) or words
+    endings = (" ".join(words[start:]) for start in range(len(words)))
+    return next((ending for ending in endings if ending in known), " ".join(words[-1:]))
 
 
 def choose_answers(phrases: Mapping[str, int], most: int) -> list[str]:

@@ -10,6 +10,7 @@ from universal_vqa.errors import UserError
 from universal_vqa.models.ban import Ban
 from universal_vqa.models.encoder import Encoder
 from universal_vqa.models.mac import Mac
+from universal_vqa.models.matcher import Matcher
 from universal_vqa.models.qcg import Qcg
 from universal_vqa.models.ramen import Ramen
 from universal_vqa.models.rn import Rn
@@ -24,11 +25,12 @@ MODELS: dict[str, Any] = {
     "rn": Rn,
     "encoder": Encoder,
 }
+ALIGNED_MODELS = {"matcher": Matcher}  # only for features that share a space with text
 
 
 def model_class(name: str) -> Any:
     """One of ours, or a user's MODULE:CLASS."""
-    found = plugins.find(MODELS, name, "model")
+    found = plugins.find(MODELS | ALIGNED_MODELS, name, "model")
     if not (inspect.isclass(found) and issubclass(found, nnx.Module)):
         raise UserError(f"The model {name} must be a subclass of flax.nnx.Module.")
     return found

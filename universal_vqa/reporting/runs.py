@@ -27,6 +27,7 @@ MODEL_NAMES = {  # in the papers' order
     "rn": "RN",
     "ramen": "RAMEN",
     "encoder": "Encoder",
+    "matcher": "Matcher",
     "blip": "BLIP",
 }
 ORACLE = (

@@ -35,18 +35,18 @@ from universal_vqa.text.word_vectors import load_word_vectors
 logger = logging.getLogger(__name__)
 
 
-def answering(setup: Setup) -> "Answering":
+def answering(setup: Setup, kind: "type[Answering] | None" = None) -> "Answering":
     source = open_source(setup)
     parts, held_out = hold_out(setup, source.parts)
     answers = training_set.list_answers(parts, source.tokenizer, setup.config.max_answers)
     metadata = describe(setup, source, parts, held_out, training_set.count_words(parts), answers)
-    return Answering(setup, TrainingData(parts, held_out, metadata, source.parent))
+    return (kind or Answering)(setup, TrainingData(parts, held_out, metadata, source.parent))
 
 
-def fine_tuning(setup: Setup) -> "Answering":
+def fine_tuning(setup: Setup, kind: "type[Answering] | None" = None) -> "Answering":
     if not setup.config.init_from:
         raise UserError("Name the run to continue with --config.init_from=RUN.")
-    return answering(setup)
+    return answering(setup, kind)
 
 
 class Answering(Task):

@@ -43,7 +43,7 @@ class CaptionBatch(NamedTuple):
     objectives: dict[str, pretraining.Cloze | pretraining.Pairing]
 
 
-def zero_shot(setup: Setup) -> "ZeroShot":
+def zero_shot(setup: Setup, kind: "type[ZeroShot] | None" = None) -> "ZeroShot":
     config, objectives = setup.config, _choose_objectives(setup.config)
     source = open_source(setup)
     grids = source.parts[0].store.extractor.settings.get("grids", ())
@@ -54,7 +54,7 @@ def zero_shot(setup: Setup) -> "ZeroShot":
     chosen = _at_most(chosen, config.samples) if config.samples else chosen
     parts, held_out = hold_out(setup, chosen)
 
-    phrases, words = _phrases(parts), training_set.count_words(parts)
+    phrases, words = answer_phrases(parts), training_set.count_words(parts)
     if objectives:
         for text in (*_provenance(parts, "captions").names, *phrases.names):
             words.update(source.tokenizer.split(text))
@@ -62,28 +62,32 @@ def zero_shot(setup: Setup) -> "ZeroShot":
     answers = sub_phrases.choose_answers(counts, config.max_answers)
     metadata = describe(setup, source, parts, held_out, words, answers)
     metadata.zero_shot = clean.record
-    return ZeroShot(setup, TrainingData(parts, held_out, metadata, source.parent), clean.scored)
+    data = TrainingData(parts, held_out, metadata, source.parent)
+    return (kind or ZeroShot)(setup, data, clean.scored)
 
 
 class ZeroShot(Answering):
     def __init__(self, setup: Setup, data: TrainingData, benchmarks: Sequence[tuple[Dataset, str]]):
         super().__init__(setup, data)
-        config, answer_ids = setup.config, self.spec.vocabulary.answer_ids
+        config = setup.config
         self.benchmarks, self.objectives = benchmarks, _choose_objectives(config)
         self.metrics = ("loss", "score", *self.objectives)
         if most := config.questions_per_image:
             self.sampler = sampler.some_of_each(self.examples.rows.image, most, config.seed)
-        self.phrases = _phrases(data.parts)
-        self.targets = sub_phrases.tabulate_targets(self.phrases.names, answer_ids)
+        self.phrases = answer_phrases(data.parts)
+        self.targets = self.targets_of(self.phrases.names)
         if self.held_out:
-            held = _phrases(data.held_out)
-            targets = sub_phrases.tabulate_targets(held.names, answer_ids)
+            held = answer_phrases(data.held_out)
+            targets = self.targets_of(held.names)
             self.held_out.rows = _with_targets(self.held_out.rows, targets, held.codes)
         if self.objectives:
             self.captions = _provenance(data.parts, "captions")
             self.caption_rows = self._encode(self.captions, MAX_CAPTION_TOKENS)
             self.phrase_rows = self._encode(self.phrases, MAX_ANSWER_TOKENS)
             self.objects = _provenance(data.parts, "objects").codes
+
+    def targets_of(self, phrases: Sequence[str]) -> sub_phrases.Targets:
+        return sub_phrases.tabulate_targets(phrases, self.spec.vocabulary.answer_ids)
 
     def pretrained(self, fresh: Arrays) -> Arrays:
         """Each answer starts at its mean target, or the first steps would only push all down."""
@@ -135,7 +139,7 @@ class ZeroShot(Answering):
         return rows._replace(tokens=rows.tokens[:, :width], lengths=rows.lengths.clip(1, width))
 
 
-def _phrases(parts: Sequence[Part]) -> Labels:
+def answer_phrases(parts: Sequence[Part]) -> Labels:
     return chosen_labels(parts, (part.table.answers for part in parts))
 
 

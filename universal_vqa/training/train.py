@@ -20,15 +20,18 @@ from universal_vqa.config import (
     flatten,
     from_json,
     load_config,
+    with_model,
 )
-from universal_vqa.data.catalog import data_root, open_dataset, prepared_names
+from universal_vqa.data.catalog import data_root, kind_of, open_dataset, prepared_names
 from universal_vqa.errors import UserError, choose
 from universal_vqa.evaluation.results import Result
 from universal_vqa.files import local_path, sole_writer, write_json
 from universal_vqa.layers.precision import activation_type, choose_precision
+from universal_vqa.models import ALIGNED_MODELS
 from universal_vqa.parallel import distributed
 from universal_vqa.parallel.mesh import Mesh
 from universal_vqa.tasks.adaptation import Adaptation
+from universal_vqa.tasks.aligned import ALIGNED_TASKS
 from universal_vqa.tasks.answering import answering, fine_tuning
 from universal_vqa.tasks.detection import Detection
 from universal_vqa.tasks.rewriting import Rewriting
@@ -95,11 +98,12 @@ def settle_config(
     values = flatten(config.to_dict())
     plugins.allow_named(*map(values.get, PLUGIN_KEYS))
     _check_numbers(config)
-    settled, root = copy.deepcopy(config), data_root(data_dir)
+    root, stored = data_root(data_dir), run_to_resume(workdir) if workdir else None
+    settled = _with_suited_model(config, root, stored)
     names = config.dataset.split("+")
     if "dataset_kind" in config and set(names) <= set(prepared_names(root)):
         settled.dataset_kind = "+".join(open_dataset(root, name).kind for name in names)
-    if workdir and (stored := run_to_resume(workdir)):
+    if workdir and stored:
         return resume.resumed_config(stored, settled, explicit_values(config), workdir), stored
     return from_json(as_json(settled)), None
 
@@ -117,7 +121,8 @@ def create_task(
     config.runtime.precision = choose_precision(config.runtime.precision)
     config.schedule.epochs = config.schedule.epochs or config.epochs
     setup = Setup(config, root, Mesh(), explicit_values(given), stored)
-    task = plugins.find(TASKS, config.task, "task")(setup)
+    tasks = TASKS | ALIGNED_TASKS if config.get("model") in ALIGNED_MODELS else TASKS
+    task = plugins.find(tasks, config.task, "task")(setup)
 
     task.metadata.config, task.metadata.data_dir = as_json(config), str(root)
     resolved = flatten(task.metadata.config)
@@ -128,6 +133,16 @@ def create_task(
         if value != resolved.get(key) and key != "epochs"
     }
     return task
+
+
+def _with_suited_model(config: ConfigDict, root: Path, stored: RunMetadata | None) -> ConfigDict:
+    """A copy. If it names no model, a `small` config has another for `siglip` features."""
+    other, name = config.get("siglip_model"), config.dataset.split("+")[0]
+    if not other or name not in prepared_names(root):
+        return copy.deepcopy(config)
+    stores = [config.features] if config.features else open_dataset(root, name).store_names()
+    suits = stored.config["model"] == other if stored else set(map(kind_of, stores)) == {"siglip"}
+    return with_model(config, other) if suits else copy.deepcopy(config)
 
 
 def _make_demo(config: ConfigDict, root: Path, resumes: bool) -> None:
