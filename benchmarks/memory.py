@@ -21,7 +21,7 @@ REGIONS, WIDTH, GROWTH = 36, 2048, 10
 def peak_mb(root: Path, dataset: str, placement: str) -> int:
     return measure(
         "train",
-        f"--config=configs/benchmark.py:model=updn,dataset={dataset},narrow",
+        f"--config=configs/benchmark.py:model=updn,dataset={dataset},small",
         f"--config.runtime.features={placement}",
         "--config.network.width=8",
         "--config.epochs=1",

@@ -5,7 +5,7 @@ uvqa train --config=configs/encoder.py:dataset=vqa2
 
 from ml_collections import ConfigDict
 
-from universal_vqa.defaults import answering_defaults, apply_ablation
+from universal_vqa.defaults import answering_defaults, apply_ablation, cpu_recipe
 
 
 def get_config(arguments: str = "") -> ConfigDict:
@@ -23,10 +23,8 @@ def get_config(arguments: str = "") -> ConfigDict:
         config.network.update(width=48, heads=4, layers=2, dropout=0.0)
         config.network.init_std = 0.15  # from less, attention stays even and never finds an object
         config.word_pieces = ""
-        config.epochs = {"narrow": 22, "small": 6, "demo": 5}[config.size]
-        config.update(loss="softmax", batch_size=32 if config.size == "small" else 128, patience=0)
+        cpu_recipe(config)
         config.optimizer.update(name="adam", rate=2e-3, clip=1.0)
-        config.schedule.update(warmup=0.03, cosine=True)
     if config.size == "demo":
         config.network.position_codes = False  # scene features hold their own boxes
     apply_ablation(config, no_position_codes={"position_codes": False})

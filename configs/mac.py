@@ -5,7 +5,14 @@ uvqa train --config=configs/mac.py:dataset=vqa2
 
 from ml_collections import ConfigDict
 
-from universal_vqa.defaults import ByKind, answering_defaults, apply_ablation
+from universal_vqa.defaults import (
+    ByKind,
+    answering_defaults,
+    apply_ablation,
+    cpu_recipe,
+    glove_on_photographs,
+    narrow_recipe,
+)
 
 
 def get_config(arguments: str = "") -> ConfigDict:
@@ -17,13 +24,13 @@ def get_config(arguments: str = "") -> ConfigDict:
     config.update(epochs=25, batch_size=64)
     config.optimizer.update(name="adam", rate=1e-4, clip=8.0, average_decay=0.999)
     config.schedule.halve_on_plateau = True
+    config.word_vectors = glove_on_photographs(config)
 
     if config.size:  # for a CPU
         config.network.update(word_width=32, question_width=32, steps=4)
         config.network.update(dropout=0.0, question_dropout=0.0)
-        config.epochs = {"narrow": 22, "small": 6, "demo": 5}[config.size]
-        config.update(loss="softmax", batch_size=32 if config.size == "small" else 128, patience=0)
-        config.optimizer.update(name="adamax", rate=1e-2, clip=5.0, average_decay=0.0)
-        config.schedule.update(halve_on_plateau=False, warmup=0.03, cosine=True)
+        cpu_recipe(config)
+    if config.size == "narrow":
+        narrow_recipe(config, epochs=6)
     apply_ablation(config)
     return config

@@ -6,7 +6,7 @@ Its sizes are its constructor's defaults, and `--config.network.NAME=VALUE` chan
 from ml_collections import ConfigDict
 
 from universal_vqa import plugins
-from universal_vqa.defaults import answering_defaults, apply_ablation
+from universal_vqa.defaults import answering_defaults, apply_ablation, cpu_recipe
 from universal_vqa.models import default_settings
 
 
@@ -19,8 +19,7 @@ def get_config(arguments: str = "") -> ConfigDict:
     config.schedule.update(warmup=0.03, cosine=True)
 
     if config.size:  # for a CPU
-        config.epochs = {"narrow": 22, "small": 6, "demo": 5}[config.size]
-        config.update(loss="softmax", batch_size=32 if config.size == "small" else 128, patience=0)
-        config.optimizer.rate = 3e-3
+        cpu_recipe(config)
+        config.optimizer.update(name="adam", rate=3e-3)
     apply_ablation(config)
     return config

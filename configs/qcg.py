@@ -5,7 +5,13 @@ uvqa train --config=configs/qcg.py:dataset=vqa2
 
 from ml_collections import ConfigDict
 
-from universal_vqa.defaults import answering_defaults, apply_ablation
+from universal_vqa.defaults import (
+    answering_defaults,
+    apply_ablation,
+    cpu_recipe,
+    glove_on_photographs,
+    narrow_recipe,
+)
 
 
 def get_config(arguments: str = "") -> ConfigDict:
@@ -15,12 +21,12 @@ def get_config(arguments: str = "") -> ConfigDict:
     config.update(loss="bce_mean", epochs=40, batch_size=64)
     config.optimizer.update(name="adam", rate=1e-4)
     config.schedule.update(step_from=31, step_every=30, step_factor=0.5)
+    config.word_vectors = glove_on_photographs(config)
 
     if config.size:  # for a CPU
         config.network.update(word_width=32, width=64, edge_width=48, kernels=4, dropout=0.0)
-        config.epochs = {"narrow": 22, "small": 6, "demo": 5}[config.size]
-        config.update(loss="softmax", batch_size=32 if config.size == "small" else 128, patience=0)
-        config.optimizer.update(name="adamax", rate=1e-2, clip=5.0)
-        config.schedule.update(step_from=0, warmup=0.03, cosine=True)
+        cpu_recipe(config)
+    if config.size == "narrow":
+        narrow_recipe(config, epochs=6)
     apply_ablation(config)
     return config

@@ -9,7 +9,15 @@
 from ml_collections import ConfigDict
 
 from universal_vqa.config import SIZES, model_config, parse_arguments
-from universal_vqa.defaults import ByKind, answering_defaults, apply_ablation
+from universal_vqa.defaults import (
+    ByKind,
+    answering_defaults,
+    apply_ablation,
+    cpu_recipe,
+    glove_on_photographs,
+    narrow_recipe,
+    on_clevr,
+)
 
 
 def get_config(arguments: str = "") -> ConfigDict:
@@ -28,15 +36,16 @@ def get_config(arguments: str = "") -> ConfigDict:
     config.optimizer.update(name="adamax", rate=5e-4, clip=50.0)
     config.schedule.first_epochs = (0.5, 1.0, 1.5, 2.0)
     config.schedule.update(step_from=11, step_every=2, step_factor=0.25)
+    config.word_vectors = glove_on_photographs(config)
 
     if config.size:  # for a CPU
         config.network.update(word_width=32, question_width=32, projection_width=64)
         config.network.update(aggregator_width=48, classifier_width=128)
         config.network.update(question_dropout=0.0, classifier_dropout=0.0)
-        config.epochs = {"narrow": 22, "small": 6, "demo": 5}[config.size]
-        config.update(loss="softmax", batch_size=32 if config.size == "small" else 128, patience=0)
-        config.optimizer.update(name="adamax", rate=1e-2, clip=5.0)
-        config.schedule.update(first_epochs=(), step_from=0, warmup=0.03, cosine=True)
+        cpu_recipe(config)
+    if config.size == "narrow":
+        narrow_recipe(config, epochs=6)
+        config.sort_regions = on_clevr(config, True, otherwise=False)
     if config.size == "demo":
         config.network.update(word_width=16, question_width=24, projection_width=48)
         config.network.aggregator_width = 32

@@ -1,6 +1,6 @@
 """RAMEN on VQAv2 as in the paper: trained on train and val, with a submission file for test-dev.
 
-    uvqa train --config=configs/ramen_vqa2.py --config.word_vectors=glove.6B.300d.txt
+    uvqa train --config=configs/ramen_vqa2.py
 
 For a score without the server, add --config.train_splits=train --config.eval_splits=val.
 RAMEN's values are in ramen_clevr.py.

@@ -20,7 +20,7 @@ def sweep_data(root: Path, table: str) -> list[str]:
 
 
 def _make(root: Path, table: str) -> list[str]:
-    if table in ("comparison", "ramen"):
+    if table in ("comparison", "ramen", "clevr"):
         scene_questions(root, "demo_sweep", SCENES)
         return ["demo_sweep"]
     drawn = table == "levels"

@@ -30,7 +30,7 @@ def train_command(root, workdir, model="ramen", dataset="tiny", **values):
     values = TINY | {key.replace("__", "."): value for key, value in values.items()}
     return [
         "train",
-        f"--config=configs/benchmark.py:model={model},dataset={dataset},narrow",
+        f"--config=configs/benchmark.py:model={model},dataset={dataset},small",
         f"--data_dir={root}",
         f"--workdir={workdir}",
         *(f"--config.{key}={value}" for key, value in values.items()),

@@ -9,7 +9,7 @@ from tests.helpers import refusal, start, train_command, uvqa
 from universal_vqa.files import MAX_LINE, read_json, write_json
 
 LONGEST_MESSAGE = 700
-RN = "--config=configs/benchmark.py:model=rn,dataset=tiny,narrow"
+RN = "--config=configs/benchmark.py:model=rn,dataset=tiny,small"
 
 
 def assert_says(message, *parts):

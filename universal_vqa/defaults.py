@@ -6,6 +6,7 @@ from ml_collections import ConfigDict, FieldReference
 
 from universal_vqa.config import SIZES, parse_arguments
 from universal_vqa.errors import UserError, choose
+from universal_vqa.text.word_vectors import GLOVE
 
 WITHOUT = {"question_only": "image", "image_only": "question"}  # ablations of any model
 
@@ -20,6 +21,7 @@ def loop_defaults(task: str) -> ConfigDict:
     config.demo = ConfigDict()  # the `data` to generate, and the number of `scenes`
     config.seed = 0
     config.epochs = 25
+    config.epoch_share = 1.0  # of the data in each epoch, to scale a recipe's time and its schedule
     config.batch_size = 64  # over all devices
     config.patience = 10  # epochs without a better held-out score before stopping; 0 never stops
 
@@ -67,7 +69,7 @@ def answering_defaults(arguments: str, *, model: str) -> ConfigDict:
     config.network = ConfigDict()  # the arguments of the model's constructor
     config.without = ""  # the input that it is never shown: image or question
     config.loss = "bce"  # or bce_mean, softmax, or MODULE:FUNCTION
-    config.word_vectors = ""  # a GloVe text file
+    config.word_vectors = ""  # a GloVe text file, a folder or hub name with glove.6B.zip, or none
     config.word_pieces = ""  # a BERT checkpoint's name or folder; by default, whole words
     config.init_from = ""  # a run whose weights to start from
     config.new_head = False  # give up that run's answers, and learn only this data's
@@ -75,7 +77,9 @@ def answering_defaults(arguments: str, *, model: str) -> ConfigDict:
     # `dataset` can join several names with "+". An empty value follows the dataset's protocol.
     config.dataset_weights = ()  # each one's share of the batches; by default its size
     config.features = ""
-    config.spatial_code = ""  # grid, position or none
+    config.spatial_code = ""  # grid, position, ground or none
+    config.sort_regions = False  # from left to right
+    config.curriculum = 0.0  # the share of the run over which longer and longer questions join
     config.levels = ()  # the grids of a patch pyramid to use; by default all that were extracted
     config.train_splits = ()  # each as SPLIT, or as DATASET/SPLIT
     config.eval_splits = ()
@@ -85,6 +89,23 @@ def answering_defaults(arguments: str, *, model: str) -> ConfigDict:
     # would choose by chance, so there the last one counts.
     config.holdout = 0.0 if config.size == "small" else 0.02
     return config
+
+
+def cpu_recipe(config: ConfigDict) -> None:
+    """How a model that is shrunk for a CPU trains, in the place of its published recipe."""
+    config.epochs = {"narrow": 22, "small": 6, "demo": 5}[config.size]
+    config.batch_size = 32 if config.size == "small" else 128
+    config.update(loss="softmax", patience=0, word_vectors="")
+    config.optimizer.update(name="adamax", rate=1e-2, clip=5.0, average_decay=0.0)
+    config.schedule.update(first_epochs=(), step_from=0, halve_on_plateau=False)
+    config.schedule.update(warmup=0.03, cosine=True)
+
+
+def narrow_recipe(config: ConfigDict, *, epochs: int, rate: float = 8e-3) -> None:
+    """What takes a shrunken model to a good score on CLEVR soonest."""
+    config.update(epochs=epochs, batch_size=256)
+    config.optimizer.update(name="soap", rate=rate, clip=2.0, weight_decay=0.02)
+    config.spatial_code = on_clevr(config, "ground", otherwise="")
 
 
 def apply_ablation(config: ConfigDict, **ablations: dict[str, Any]) -> None:
@@ -116,3 +137,12 @@ class ByKind(FieldReference):
     def set(self, value: Any, type_safe: bool = True) -> None:
         self._by_kind = {}
         super().set(value, type_safe)
+
+
+def on_clevr(config: ConfigDict, value: Any, *, otherwise: Any) -> ByKind:
+    return ByKind(config, otherwise, clevr=value, cogent=value)
+
+
+def glove_on_photographs(config: ConfigDict) -> ByKind:
+    kinds = ("vqa1", "vqa2", "cvqa", "vqacp2", "tdiuc", "gqa")
+    return ByKind(config, "", **dict.fromkeys(kinds, GLOVE))

@@ -11,6 +11,9 @@ from universal_vqa.checkpoints.specs import DetectorSpec
 from universal_vqa.errors import UserError
 from universal_vqa.inference.extraction import Extraction
 
+# The name that asks for the paper's way on CoGenT. Every score shows the name of its features.
+ALL_CLASSES = "detector@all_classes"
+
 
 def extract(request: Request) -> Path:
     begun = request.begun
@@ -20,7 +23,7 @@ def extract(request: Request) -> Path:
             f"  uvqa train --config=configs/detector_clevr.py:dataset={request.dataset.name}"
         )
     pictures, checkpoint = find_pictures(request), restore(origin, DetectorSpec)
-    if request.dataset.kind == "cogent":
+    if request.dataset.kind == "cogent" and request.name != ALL_CLASSES:
         _check_condition_a(checkpoint.spec.classes_seen, origin)
     return run_over(pictures, Extraction.of_detector(origin, checkpoint), request)
 
@@ -31,5 +34,6 @@ def _check_condition_a(classes: list[str], workdir: Path) -> None:
         if colour not in PALETTES["A"][shape] and any({colour, shape} <= words for words in seen):
             raise UserError(
                 f"The detector in {workdir} has seen a {colour} {shape}, which CoGenT keeps for "
-                "condition B. Train one with configs/detector_clevr.py:dataset=cogent."
+                "condition B. Train one with configs/detector_clevr.py:dataset=cogent, or "
+                f"use this one as the paper did, with --features {ALL_CLASSES}."
             )

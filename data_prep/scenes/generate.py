@@ -27,6 +27,7 @@ VAL_SHARE = 15 / 70  # validation scenes per training scene, as in CLEVR
 # A chunk has its own seed and answer tallies, so the output is the same on any number of cores.
 SCENES_PER_CHUNK = 250
 CAPTIONS = "captions.jsonl"
+COGENT = {"trainA": "A", "valA": "A", "valB": "B"}  # its splits, and their palettes
 
 
 class Chunk(NamedTuple):
@@ -52,21 +53,24 @@ def generate(
     out: Path,
     *,
     scenes: int = 70_000,
+    val_scenes: int | None = None,
     templates: Path | list[Template] | None = None,
     palette: str = "all",
     seed: int = 0,
     images: bool = False,
     captions: bool = False,
 ) -> dict[str, int]:
-    """Writes a train split of `scenes` scenes and a val split; returns their question counts."""
-    if scenes < 1:
-        raise UserError(f"--scenes must be at least 1, not {scenes}.")
+    """Writes a train split of `scenes` scenes and splits to score; returns their sizes."""
+    val_scenes = max(1, round(scenes * VAL_SHARE)) if val_scenes is None else val_scenes
+    for flag, count in {"--scenes": scenes, "--val_scenes": val_scenes}.items():
+        if count < 1:
+            raise UserError(f"{flag} must be at least 1, not {count}.")
     loaded = templates if isinstance(templates, list) else load_templates(templates or BUILT_IN)
-    colours = _load_palette(palette)
-    sizes = {"train": scenes, "val": max(1, round(scenes * VAL_SHARE))}
-    counts = {}
+    splits = COGENT if palette == "cogent" else {"train": palette, "val": palette}
+    palettes, counts = {split: _load_palette(name) for split, name in splits.items()}, {}
     with new_folder(out) as folder:
-        for split, size in sizes.items():
+        for split, colours in palettes.items():
+            size = scenes if split.startswith("train") else val_scenes
             pictures = folder / "images" / split if images else None
             job = Job(split, size, seed, loaded, colours, pictures, captions)
             counts[split] = _write_split(folder, job)
@@ -81,8 +85,8 @@ def _load_palette(name: str) -> Palette:
         palette = {shape: tuple(colours[shape]) for shape in ATTRIBUTES["shape"]}
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(
-            f"--palette takes {', '.join(PALETTES)} or a JSON file that lists the colours of "
-            f"cube, sphere and cylinder. {name} is neither: {error}"
+            f"--palette takes {', '.join(PALETTES)}, cogent or a JSON file that lists the colours "
+            f"of cube, sphere and cylinder. {name} is neither: {error}"
         ) from error
     for shape, listed in palette.items():
         if not listed or not set(listed) <= set(ATTRIBUTES["color"]):

@@ -36,7 +36,7 @@ def word_question(template: Template, filling: Filling, rng: random.Random) -> s
     text = _OPTIONAL.sub(lambda part: part[1] if rng.random() < 0.5 else "", text)
     if "other" in text and _describes_two_kinds(words):
         text = text.replace(" other ", " ").replace(" another ", " a ")
-    return " ".join(text.split())
+    return " ".join(text.split()).replace(" a object", " an object")
 
 
 def _describes_two_kinds(words: dict[str, str]) -> bool:

@@ -1,4 +1,5 @@
 import functools
+import zipfile
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from universal_vqa.data.table import tabulate
 from universal_vqa.data.vocabulary import RESERVED_WORDS, Vocabulary
 from universal_vqa.errors import UserError
 from universal_vqa.text.tokenizer import WORDS, split_words, tokenizer_for
-from universal_vqa.text.word_vectors import load_word_vectors
+from universal_vqa.text.word_vectors import find_word_vectors, load_word_vectors
 
 
 def test_the_published_rule():
@@ -43,6 +44,25 @@ def test_word_vectors(tmp_path):
     assert table.tolist() == [[3, 4], [0, 0], [1, 2]]
     with pytest.raises(UserError, match="line 1: expected a word and 300 numbers"):
         load_word_vectors(path, ["red"], 300)
+
+
+def test_word_vectors_from_the_archive(tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "glove.6B.zip", "w") as archive:
+        archive.writestr("glove.6B.12d.txt", "red" + " 9" * 12)
+        archive.writestr("glove.6B.2d.txt", "red 3 4")
+    assert load_word_vectors(find_word_vectors(str(tmp_path)), ["red"], 2).tolist() == [[3, 4]]
+    with pytest.raises(UserError, match="no vectors of width 7"):
+        load_word_vectors(find_word_vectors(str(tmp_path)), ["red"], 7)
+
+    published = {("stanfordnlp/glove", "glove.6B.zip"): tmp_path / "glove.6B.zip"}
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *name: published.pop(name))
+    assert find_word_vectors("stanfordnlp/glove") == tmp_path / "glove.6B.zip"
+    with pytest.raises(UserError, match="word_vectors=none"):  # now that the hub lacks it
+        find_word_vectors("stanfordnlp/glove")
+
+    (tmp_path / "cut.zip").write_bytes((tmp_path / "glove.6B.zip").read_bytes()[:50])
+    with pytest.raises(UserError, match="is damaged"):
+        load_word_vectors(tmp_path / "cut.zip", ["red"], 2)
 
 
 def test_real_glove(reference):

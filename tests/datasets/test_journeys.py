@@ -22,7 +22,7 @@ VQA2 = {"train2014": TRAIN[:10], "val2014": TRAIN[10:], "test2015": TEST, "test-
 COGENT = {"trainA": TRAIN, "valA": VAL, "valB": range(12)}
 GQA = {"train_balanced": TRAIN, "val_balanced": VAL, "submission_all": TEST}
 SETTINGS = {"epochs": 3, "batch_size": 4, "holdout": 0, "spatial_code": "none"}
-SMALLEST = "narrow,ablation=mean_pooling"
+SMALLEST = "small,ablation=mean_pooling"
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +93,18 @@ def test_prepare_train_and_evaluate(trained_on, kind, split, metric, home):
     assert not entry["trained_on_split"]
     predictions = run / f"predictions/{kind}-{split}.json"
     assert scored(kind, home / kind, split, predictions).items() <= entry.items()
+
+
+def test_tdiucs_checkpoint_is_chosen_by_the_mean_over_types(home, tmp_path):
+    rows = [(i, i, *(("counting", "two") if i % 4 else ("color", "red"))) for i in range(40)]
+    releases.write_tdiuc_split(tmp_path, "train", rows)
+    uvqa("prepare", "tdiuc", "--source", tmp_path, "--name=skewed", "--data_dir", home / "data")
+    config = load_config(f"benchmark.py:dataset=skewed,{SMALLEST}", ["--config.holdout=0.5"])
+    task = create_task(config, home / "data")
+    always_two = np.full(len(task.held_out), task.spec.vocabulary.answer_ids["two"])
+    assert np.mean(task.held_out.rows.answers[:, 0] == always_two) > 0.6
+    task.predictor = lambda weights: always_two
+    assert task.validate(None) == pytest.approx(50)
 
 
 def test_vqa2_trains_on_train_and_val_and_writes_submissions(home, capsys):
@@ -180,7 +192,7 @@ def test_fine_tuning_extends_the_vocabularies_by_token(home):
 
 
 def test_fine_tuning_refuses_another_model(home):
-    config = "--config=configs/benchmark.py:model=updn,dataset=clevr,narrow"
+    config = "--config=configs/benchmark.py:model=updn,dataset=clevr,small"
     flags = [f"--config.init_from={run_on(home, 'clevr')}", "--data_dir", home / "data"]
     assert "holds a ramen model" in refusal("train", config, *flags, "--workdir", home / "no")
 

@@ -49,6 +49,8 @@ def test_a_constructors_defaults_are_the_published_config(model):
         ("ban", "vqa2", [3.5, 7, 10.5, *[14] * 7, 3.5, 3.5, 0.875]),
         ("qcg", "vqa1", [1] * 30 + [0.5] * 10),
         ("mac", "clevr", [1] * 25),
+        ("rn", "cogent", np.repeat([0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2], 10)[:63]),
+        ("rn", "gqa", [2.5, 5, 7.5, 10, *[5] * 6, *np.repeat(5 / 4 ** np.arange(1, 9), 2)[:15]]),
     ],
 )
 def test_rate_in_each_epoch(model, dataset, rates):

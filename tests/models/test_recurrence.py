@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
+from universal_vqa.layers.kernels import packed
 from universal_vqa.layers.recurrent import GRU, LSTM
 
 
@@ -28,6 +29,32 @@ def test_states_and_gradients_equal_a_plain_scans(monkeypatch, layer, directions
         monkeypatch.setenv("UVQA_KERNELS", kernels)
         results.append(jax.jit(jax.grad(objective, (0, 1), has_aux=True))(state, x))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), *results)
+
+
+@pytest.mark.parametrize(("layer", "reads_words"), [(GRU, False), (LSTM, True)])
+def test_tiles_of_rows_sorted_by_length_equal_a_plain_scan(monkeypatch, layer, reads_words):
+    rng, rows = np.random.default_rng(0), 3 * packed.TILE
+    inputs = 5 if reads_words else [5, 3]
+    graph, state = nnx.split(layer(inputs, 8, directions=2, rngs=nnx.Rngs(0)))
+    assert packed.suits(rows, jnp.zeros((8, 32)), jnp.float32)
+    arrays = rng.standard_normal((7, 5), "f"), rng.standard_normal((rows, 3), "f")
+    tokens = rng.integers(7, size=(rows, 6))
+    mask = (np.arange(6) <= rng.integers(5, size=(rows, 1))) & (rng.random((rows, 6)) < 0.8)
+
+    def objective(state, table, beside):
+        rnn = nnx.merge(graph, state)
+        if reads_words:
+            states, summary = rnn.read_words(table, tokens, mask, table.dtype)
+        else:
+            states, summary = rnn(table[tokens], beside, mask=mask)
+        states *= mask[..., None]
+        return jnp.sin(states * np.arange(6)[:, None]).sum() + jnp.cos(3 * summary).sum(), states
+
+    results = []
+    for kernels in ("cpu", "plain"):
+        monkeypatch.setenv("UVQA_KERNELS", kernels)
+        results.append(jax.jit(jax.grad(objective, (0, 1, 2), has_aux=True))(state, *arrays))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4, rtol=1e-4), *results)
 
 
 def test_the_plain_form_takes_forward_derivatives(monkeypatch):

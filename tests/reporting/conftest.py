@@ -47,7 +47,7 @@ def untrained(awkward_run, tmp_path_factory):
 
     @functools.cache
     def make(model, levels=()):
-        config = as_json(load_config(f"configs/benchmark.py:model={model},dataset=shop,narrow"))
+        config = as_json(load_config(f"configs/benchmark.py:model={model},dataset=shop,small"))
         metadata, rng = latest_metadata(awkward_run), np.random.default_rng(0)
         changes = {"model": model, "settings": config["network"], "levels": levels}
         spec = dataclasses.replace(metadata.spec, **changes)

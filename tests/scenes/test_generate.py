@@ -24,7 +24,7 @@ def check_answers(folder):
         program = program_of(question)
         # An ambiguous program raises.
         assert execute(program, SceneSets(scenes[question["image_index"]])) == question["answer"]
-        assert not re.search(r"[<>\[\]]|  ", question["question"])
+        assert not re.search(r"[<>\[\]]|  |\ba [aeiou]", question["question"])
     return questions
 
 
@@ -84,11 +84,16 @@ def test_validation_scenes_are_new(built_in):
     assert not layouts & {str(scene["objects"]) for scene in read(built_in, "scenes", "val")}
 
 
-@pytest.mark.parametrize("palette", ["A", "B"])
-def test_cogent_palettes(tmp_path, palette):
-    uvqa("generate", tmp_path, "--scenes=60", f"--palette={palette}")
-    seen = {(o["shape"], o["color"]) for s in read(tmp_path, "scenes") for o in s["objects"]}
-    assert seen == {(shape, c) for shape, colors in PALETTES[palette].items() for c in colors}
+@pytest.mark.parametrize(
+    ("flag", "splits"),
+    [("B", {"train": "B"}), ("cogent", {"trainA": "A", "valA": "A", "valB": "B"})],
+)
+def test_cogent_palettes(tmp_path, flag, splits):
+    uvqa("generate", tmp_path, "--scenes=100", f"--palette={flag}")
+    for split, palette in splits.items():
+        things = [thing for scene in read(tmp_path, "scenes", split) for thing in scene["objects"]]
+        allowed = {(shape, c) for shape, colors in PALETTES[palette].items() for c in colors}
+        assert {(thing["shape"], thing["color"]) for thing in things} == allowed
 
 
 def test_a_folder_with_files_in_it_is_left_alone(tmp_path):

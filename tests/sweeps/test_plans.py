@@ -69,9 +69,9 @@ def test_the_comparison_is_every_model_on_every_dataset(prepared, listed):
     assert "gqa has no features" in notes and "captions holds captions" in notes
 
     configs, _, notes = listed("comparison:narrow", "--features=pyramid", "--models=ban,rn")
-    assert [(c.dataset, c.model, c.epochs) for c in configs] == [
-        ("vqa2", "ban", 22),
-        ("vqa2", "rn", 22),
+    assert [(c.dataset, c.model, c.size) for c in configs] == [
+        ("vqa2", "ban", "narrow"),
+        ("vqa2", "rn", "narrow"),
     ]
     assert "clevr has no features of the kind pyramid" in notes
 
@@ -84,6 +84,19 @@ def test_ramens_ablations_all_differ(prepared, listed):
     prepared("tdiuc", "coco", "bottom_up")
     configs, *_ = listed("ramen")
     assert {c.dataset for c in configs} == {"clevr"} and len({str(c.network) for c in configs}) == 4
+
+
+def test_clevrs_findings_are_one_sweep(prepared, listed):
+    prepared("clevr", "scenes", "scene")
+    prepared("cogent", "palettes", "scene")
+    prepared("vqa2", "coco", "bottom_up")
+    configs, *_ = listed("clevr:narrow", "--config.epoch_share=0.1")
+    assert [(c.dataset, c.ablation or c.model) for c in configs] == [
+        *(("clevr", name) for name in (*MODELS, *tables.ABLATIONS)),
+        ("cogent", "mac"),
+        ("cogent", "ramen"),
+    ]
+    assert {c.epoch_share for c in configs} == {0.1}
 
 
 def test_the_second_papers_tables(prepared, listed, monkeypatch):

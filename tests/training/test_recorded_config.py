@@ -37,6 +37,12 @@ def renamed(tiny_data, tmp_path_factory):
         ("mac.py:dataset=vqa2_full", ["--config.loss=softmax"], "loss", "softmax"),
         ("ramen_clevr.py:dataset=vqa2_full", [], "network.question_dropout", 0.5),
         ("updn.py:dataset=tiny", [], "batch_size", 64),
+        ("ban.py:dataset=tiny", [], "batch_size", 64),
+        ("ban.py:dataset=other", [], "word_vectors", "stanfordnlp/glove"),
+        ("ban.py:dataset=other,narrow", [], "word_vectors", ""),
+        ("ban.py:dataset=tiny", [], "word_vectors", ""),
+        ("ramen_clevr.py:dataset=tiny,narrow", [], "spatial_code", "ground"),
+        ("ramen_clevr.py:dataset=other,narrow", [], "sort_regions", False),
         ("finetune.py:dataset=vqa2_full", [], "new_head", True),
         ("finetune.py:dataset=vqa1", [], "new_head", False),
         ("finetune.py:dataset=vqa2_full,small", [], "new_head", False),
@@ -104,14 +110,15 @@ def test_a_fine_tuning_run_resumes_without_its_parent(command, run, tmp_path, ca
 
 
 def test_a_run_keeps_its_recipe_when_the_file_changes(tiny_data, tmp_path, capsys):
+    faster = "cpu_recipe(config); config.optimizer.rate = 0.5"
     recipe = (Path(__file__).parents[2] / "configs/updn.py").read_text()
     arguments = train_command(tiny_data, tmp_path / "run", schedule__cosine=False)
-    arguments[1] = f"--config={tmp_path}/mine.py:dataset=tiny,narrow"
+    arguments[1] = f"--config={tmp_path}/mine.py:dataset=tiny,small"
     (tmp_path / "mine.py").write_text(recipe)
     uvqa(*arguments)
     before = read_json(tmp_path / "run/config.json")
     (tmp_path / "mine.py").write_text(
-        recipe.replace("width=128", "width=16").replace("1e-2", "0.5")
+        recipe.replace("width=128", "width=16").replace("cpu_recipe(config)", faster)
     )
     uvqa(*arguments, "--config.epochs=3")
     assert "keeps its own values" in capsys.readouterr().out
@@ -119,8 +126,8 @@ def test_a_run_keeps_its_recipe_when_the_file_changes(tiny_data, tmp_path, capsy
     assert "optimizer.rate: 0.01 -> 0.5" in refusal(
         *arguments, "--config.epochs=3", "--config.optimizer.rate=0.5"
     )
-    assert "size: 'narrow' -> 'small'" in refusal(
-        *arguments, "--config.epochs=3", "--config.size=small"
+    assert "size: 'small' -> 'narrow'" in refusal(
+        *arguments, "--config.epochs=3", "--config.size=narrow"
     )
 
     config = load_config(arguments[1].removeprefix("--config="), arguments[4:])

@@ -177,6 +177,20 @@ def test_word_vectors_start_the_table(tiny_data, tmp_path):
     assert table.sum() == 16
 
 
+def test_with_word_vectors_the_words_of_every_split_have_rows(tiny_source, tmp_path):
+    path = shutil.copytree(tiny_source, tmp_path / "in") / "questions/CLEVR_val_questions.json"
+    path.write_text(path.read_text().replace("How many", "How numerous"))
+    data = ["--name=tiny", "--features=scene", "--data_dir", tmp_path / "data"]
+    uvqa("prepare", "clevr", "--source", tmp_path / "in", *data)
+    for source, has_row in {"glove.txt": True, "none": False}.items():
+        words = tiny_task(tmp_path / "data", word_vectors=source).spec.vocabulary.words
+        assert ("numerous" in words) == has_row
+
+
+def test_a_share_of_the_data_makes_an_epoch(tiny_data):
+    assert tiny_task(tiny_data, holdout=0, batch_size=10, epoch_share=0.25).steps_per_epoch == 10
+
+
 def test_the_demo_makes_its_own_data_and_reports_beside_a_blind_guess(tmp_path, capsys):
     small = ["--config.demo.scenes=30", "--config.epochs=1", f"--data_dir={tmp_path / 'data'}"]
     uvqa("train", "--config=configs/ramen_clevr.py:demo", f"--workdir={tmp_path / 'run'}", *small)

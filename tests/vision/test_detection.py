@@ -9,6 +9,7 @@ import universal_vqa
 from data_prep.scenes.generate import generate
 from tests.helpers import refusal, train_command, uvqa
 from universal_vqa.config import load_config
+from universal_vqa.data.catalog import open_dataset
 from universal_vqa.training.loop import input_pipeline
 from universal_vqa.training.train import create_task
 from universal_vqa.vision.detection_metrics import Annotated, Annotations, Labels
@@ -100,13 +101,7 @@ def test_boxes_are_flipped_with_their_pictures(root, backbone):
 
 
 def test_cogent_never_meets_condition_b(detector, root, backbone, tmp_path):
-    for condition, split, kept in [("A", "train", "trainA"), ("B", "val", "valB")]:
-        generate(folder := tmp_path / condition, scenes=5, palette=condition, images=True)
-        for path in list(folder.glob("*/CLEVR_*.json")):
-            path.rename(
-                path.with_name(path.name.replace(split, kept) if split in path.name else "x")
-            )
-        shutil.rmtree(folder / "images" / ({"train", "val"} - {split}).pop())
+    generate(tmp_path, scenes=5, palette="cogent", images=True)
     uvqa("prepare", "cogent", "--source", tmp_path, "--splits=trainA,valB", "--data_dir", root)
     metadata = create_task(load_config(CONFIG, overrides(backbone, "cogent")), root).metadata
     assert metadata.train_splits == ["generated/trainA"]
@@ -114,6 +109,8 @@ def test_cogent_never_meets_condition_b(detector, root, backbone, tmp_path):
     assert cubes and cubes <= {"gray", "blue", "brown", "yellow"}
     leaky = ["extract", "cogent", "--features=detector", "--from", detector, "--data_dir", root]
     assert "keeps for condition B" in refusal(*leaky)
+    uvqa(*leaky, "--features=detector@all_classes")
+    assert open_dataset(root, "cogent").store_names() == ["detector@all_classes"]
 
 
 @pytest.mark.parametrize(

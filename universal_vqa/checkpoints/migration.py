@@ -73,7 +73,8 @@ def upgrade_config(config: Mapping[str, Any]) -> dict[str, Any]:
     new["size"] = "demo" if demo or config.get("generator") else "" if is_published else None
     if "model" in config:
         new |= {"ablation": None, "dataset_kind": "", "without": ""}
-    return new
+        new |= {"sort_regions": False, "curriculum": 0.0}
+    return new | {"epoch_share": 1.0}
 
 
 def upgrade_metadata(card: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@ have meaning."""
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -17,7 +18,7 @@ from universal_vqa.data.feature_store import Extractor, Regions
 from universal_vqa.data.vocabulary import Rows, Vocabulary
 from universal_vqa.errors import UserError, choose
 from universal_vqa.layers.precision import upcast
-from universal_vqa.layers.spatial import SPATIAL_CODES
+from universal_vqa.layers.spatial import SPATIAL_CODES, left_to_right
 from universal_vqa.layers.state import Arrays
 from universal_vqa.models import model_class
 from universal_vqa.models.interface import Batch, Output, Sizes
@@ -44,6 +45,7 @@ class ModelSpec:
     extractor: Extractor
     spatial_code: str
     levels: Sequence[int] = ()  # the grids of a pyramid that it looks at; by default all
+    sort_regions: bool = False
     softmax: bool = False  # whether its loss made the answers compete, or judged each by itself
     without: str = ""  # "image" or "question": the input that it is never shown
 
@@ -65,12 +67,15 @@ class ModelSpec:
         return Sizes(len(self.vocabulary.words), region.size, len(self.vocabulary.answers))
 
     def visible(self, regions: Regions) -> Regions:
-        """Those of the stored regions that the model is given."""
-        if not self.levels:
-            return regions
-        grids = np.array(self.extractor.settings["grids"])
-        (chosen,) = np.isin(grids, self.levels).repeat(grids**2).nonzero()
-        return Regions(*(field[:, chosen] for field in regions))
+        """Those of the stored regions that the model is given, in the order that it reads them."""
+        if self.levels:
+            grids = np.array(self.extractor.settings["grids"])
+            (chosen,) = np.isin(grids, self.levels).repeat(grids**2).nonzero()
+            regions = Regions(*(field[:, chosen] for field in regions))
+        if self.sort_regions:
+            order = left_to_right(jnp.asarray(regions.boxes), jnp.asarray(regions.mask))
+            regions = jax.tree.map(lambda field: jax.vmap(operator.getitem)(field, order), regions)
+        return regions
 
     def create_model(self, rngs: nnx.Rngs, sizes: Sizes | None = None) -> nnx.Module:
         return model_class(self.model)(sizes or self.sizes, **self.settings, rngs=rngs)

@@ -9,8 +9,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scenes", type=int, default=70_000, help="in the training split, with ten questions each"
     )
+    parser.add_argument("--val_scenes", type=int, help="default: 15 for every 70 in training")
     parser.add_argument("--templates", type=Path, help="a folder of templates in CLEVR's format")
-    parser.add_argument("--palette", default="all", help="all, CoGenT's A or B, or a JSON file")
+    parser.add_argument(
+        "--palette", default="all", help="all, A, B, a JSON file, or cogent for its three splits"
+    )
     parser.add_argument("--images", action="store_true", help="also draw each scene")
     parser.add_argument("--captions", action="store_true", help="also describe each scene")
     parser.add_argument("--seed", type=int, default=0)
@@ -22,6 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     counts = generate(
         arguments.out,
         scenes=arguments.scenes,
+        val_scenes=arguments.val_scenes,
         templates=arguments.templates,
         palette=arguments.palette,
         seed=arguments.seed,
@@ -31,6 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     for split, count in counts.items():
         print(f"{split}: {count:,} questions")
     kind = "pooled_pyramid" if arguments.images else "scene"
-    print(f"Next: uvqa prepare clevr --source {arguments.out} --name generated --features {kind}")
+    source = f"{'cogent' if arguments.palette == 'cogent' else 'clevr'} --source {arguments.out}"
+    print(f"Next: uvqa prepare {source} --name generated --features {kind}")
     if arguments.captions:
         print(f"      uvqa prepare captions --source {arguments.out / CAPTIONS} --features {kind}")

@@ -17,8 +17,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "table",
         metavar="TABLE",
-        help="comparison or ramen, from the first paper; zero_shot, sources, levels, tasks or "
-        "samples, from the second. Add :demo, :narrow or :small for a CPU",
+        help="comparison, ramen or clevr, from the first paper; zero_shot, sources, levels, tasks "
+        "or samples, from the second. Add :demo, :narrow or :small for a CPU",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="runs and report")
     parser.add_argument(

@@ -1,7 +1,11 @@
 """From prepared datasets to the questions that a run learns from, and their vocabulary."""
 
 import collections
+import itertools
 from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
 
 from universal_vqa.data import sampler
 from universal_vqa.data.answers import learned_answers
@@ -9,6 +13,8 @@ from universal_vqa.data.catalog import Dataset
 from universal_vqa.data.examples import Part, open_matching_store, open_part, open_store
 from universal_vqa.data.feature_store import Extractor
 from universal_vqa.data.question import content_of
+from universal_vqa.data.question_set import read_questions
+from universal_vqa.data.table import load_table
 from universal_vqa.data.vocabulary import RESERVED_WORDS, commonest
 from universal_vqa.errors import UserError
 from universal_vqa.text.tokenizer import ANY_SCRIPT, WORDS, Tokenizer
@@ -69,8 +75,24 @@ def hold_out(
     return kept, [part for part in held if part.chosen.any()]
 
 
+def metric_weights(part: Part) -> Float[np.ndarray, " Q"]:
+    """Each chosen question's weight in its dataset's metric, at a mean of 1."""
+    if part.dataset.protocol.metric != "mean_per_type":
+        return np.ones(part.chosen.sum())
+    questions = itertools.compress(read_questions(part.dataset, part.split), part.chosen)
+    types = [question.types["question_type"] for question in questions]
+    _, codes, counts = np.unique(types, return_inverse=True, return_counts=True)
+    return counts.mean() / counts[codes]
+
+
 def count_words(parts: Sequence[Part]) -> collections.Counter[str]:
     return sum((part.table.words.counts(part.chosen) for part in parts), collections.Counter())
+
+
+def words_of_all_splits(parts: Sequence[Part], tokenizer: Tokenizer) -> collections.Counter[str]:
+    """Each counted once."""
+    tables = (load_table(d, split, tokenizer) for d in datasets_of(parts) for split in d.splits)
+    return collections.Counter({word for table in tables for word in table.words.names})
 
 
 def list_words(counts: collections.Counter[str]) -> list[str]:

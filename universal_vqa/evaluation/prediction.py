@@ -65,5 +65,5 @@ class BatchPredictor:
         given = np.array([[ids.get(answer, -1)] for answer in predicted.answers])
         return (rows.scores * (rows.answers == given)).sum(1)
 
-    def score(self, weights: Weights) -> float:
-        return 100 * float(self.marks(self(weights)).mean())
+    def score(self, weights: Weights, shares: Float[np.ndarray, " Q"] | None = None) -> float:
+        return 100 * float(np.average(self.marks(self(weights)), weights=shares))

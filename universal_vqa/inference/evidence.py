@@ -42,7 +42,7 @@ def explain(model: Predictor, image: Picture | Regions, question: str, top: int 
     answers, spec = model.answer(regions, question, top), model.spec
     output, _ = model.outputs(regions, [question])
     internals = {name: np.asarray(batch[0], np.float32) for name, batch in output.internals.items()}
-    visible = spec.visible(regions)
+    visible = jax.device_get(spec.visible(regions))
     (real,) = visible.mask[0].nonzero()
 
     if spec.model == "qcg":

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from universal_vqa.layers.kernels import packed
 from universal_vqa.layers.kernels.cell import Cell, Gates, State
 from universal_vqa.layers.kernels.product import look_up
 from universal_vqa.layers.kernels.recurrence import StateWeights, recur
@@ -37,6 +38,9 @@ class Recurrent(nnx.Module):
     ) -> Encoding:
         """Reads [sequence_t ; beside] at each step t."""
         parts, weights = [sequence, *beside], self.state_weights()
+        if packed.suits(len(mask), weights[0][0], sequence.dtype):
+            kernels = [layer.kernels[0][...] for layer in self.from_input]
+            return self._packed(kernels, sequence, beside, mask)
         return Encoding(*recur(self.cell, self._project, parts, weights, mask, sequence.dtype))
 
     def read_words(
@@ -47,13 +51,29 @@ class Recurrent(nnx.Module):
         dtype: jnp.dtype,
     ) -> Encoding:
         """Reads `table[tokens]`. A small vocabulary is projected first, once for each word."""
+        weights = self.state_weights()
+        if len(table) < tokens.size and packed.suits(len(mask), weights[0][0], dtype):
+            terms = [layer.term(0, table) for layer in self.from_input]
+            return self._packed(terms, tokens, (), mask)
         if len(table) >= tokens.size or len(table) >= table.shape[1]:
             return self(table[tokens].astype(dtype), mask=mask)
 
         def project(directions: Sequence[int], tokens: Int[Array, "..."]) -> Float[Array, "... G"]:
             return look_up(self._project(directions, table.astype(dtype)), tokens)
 
-        return Encoding(*recur(self.cell, project, [tokens], self.state_weights(), mask, dtype))
+        return Encoding(*recur(self.cell, project, [tokens], weights, mask, dtype))
+
+    def _packed(
+        self, kernels: Sequence[Array], sequence: Array, beside: Sequence[Array], mask: Array
+    ) -> Encoding:
+        def offset(layer: Linear) -> Float[Array, "B G"]:
+            terms = (layer.term(index, part) for index, part in enumerate(beside, 1))
+            return sum(terms, jnp.tile(layer.bias[...], (len(mask), 1)))
+
+        pairs = zip(kernels, self.state_weights(), strict=True)
+        weights = [packed.Weights(kernel, *of_state) for kernel, of_state in pairs]
+        offsets = [offset(layer) for layer in self.from_input]
+        return Encoding(*packed.recur(self.cell, weights, sequence, offsets, mask))
 
     def _project(self, directions: Sequence[int], *parts: Array) -> Float[Array, "... G"]:
         return side_by_side([self.from_input[direction] for direction in directions], *parts)

@@ -5,11 +5,14 @@ from typing import TypeVar
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from universal_vqa.layers.precision import upcast
 
 SIDE = 16
+# CLEVR's camera, in heights of its picture: where the horizon lies, and the picture's width.
+HORIZON, ASPECT = -0.383, 1.5
+FOOT = 0.52  # an object stands this many of its widths below its centre, with `ASPECT` in it
 Either = TypeVar("Either", Array, np.ndarray)
 Features = Float[Array, "... D"]
 Boxes = Float[Array, "... 4"]
@@ -37,6 +40,24 @@ def with_position_code(features: Features, boxes: Boxes) -> Float[Array, "... D+
     return jnp.concatenate([upcast(features), position_code(boxes)], -1)
 
 
+def ground_code(boxes: Boxes) -> Float[Array, "... 4"]:
+    """Where an object stands on the floor before CLEVR's camera, to the right and to the back, and
+    its true width and height. Perspective is undone, so each relation is one comparison."""
+    x1, y1, x2, y2 = jnp.unstack(boxes, axis=-1)
+    distance = 1 / ((y1 + y2) / 2 + FOOT * (x2 - x1) - HORIZON)
+    right, back = 9 * ((x1 + x2) / 2 - 0.5) * distance, 11 * (distance - 1.2)
+    return jnp.stack([right, back, 6 * (x2 - x1) * distance, 4 * (y2 - y1) * distance], -1)
+
+
+def with_ground_code(features: Features, boxes: Boxes) -> Float[Array, "... D+4"]:
+    return jnp.concatenate([upcast(features), ground_code(boxes)], -1)
+
+
+def left_to_right(boxes: Float[Array, "B N 4"], mask: Bool[Array, "B N"]) -> Int[Array, "B N"]:
+    """The order of the regions on that floor, with padding last."""
+    return jnp.argsort(jnp.where(mask, ground_code(boxes)[..., 0], jnp.inf))
+
+
 def iou(a: Float[Either, "... A 4"], b: Float[Either, "... B 4"]) -> Float[Either, "... A B"]:
     """Intersection over union. NumPy arrays stay on the host."""
     xp, a, b = a.__array_namespace__(), a[..., :, None, :], b[..., None, :, :]
@@ -54,4 +75,5 @@ SPATIAL_CODES: dict[str, Callable[[Features, Boxes], Features]] = {
     "none": lambda features, _: features,
     "grid": with_spatial_grid,
     "position": with_position_code,
+    "ground": with_ground_code,
 }

@@ -56,8 +56,17 @@ def ramen(scope: Scope) -> Iterator[Experiment]:
     for dataset in scope.datasets(usually=("vqa2", "clevr")):
         for full in _supervised(scope, dataset, ["ramen"]):
             yield full
-            for name in ABLATIONS:
-                yield full._replace(ablation=name, change=name)
+            yield from _ablations(full)
+
+
+def clevr(scope: Scope) -> Iterator[Experiment]:
+    """All that the first paper finds on CLEVR: its models, RAMEN's ablations, and CoGenT."""
+    for dataset in scope.datasets(usually=("clevr", "cogent")):
+        is_cogent = dataset.kind == "cogent"
+        for full in _supervised(scope, dataset, ("mac", "ramen") if is_cogent else COMPARED):
+            yield full
+            if full.model == "ramen" and not is_cogent:
+                yield from _ablations(full)
 
 
 def zero_shot(scope: Scope) -> Iterator[Experiment]:
@@ -116,7 +125,7 @@ def samples(scope: Scope) -> Iterator[Experiment]:
 
 TABLES: dict[str, Callable[[Scope], Iterator[Experiment]]] = {
     table.__name__: table
-    for table in (comparison, ramen, zero_shot, sources, levels, tasks, samples)
+    for table in (comparison, ramen, clevr, zero_shot, sources, levels, tasks, samples)
 }
 
 
@@ -128,6 +137,10 @@ def _supervised(scope: Scope, dataset: Dataset, models: Sequence[str]) -> Iterat
     elif kind := scope.features(dataset, (*OBJECTS, *PATCHES, *ORACLE)):
         for model in scope.models(models):
             yield Experiment("benchmark", model, dataset.name, kind, _scored_here(dataset))
+
+
+def _ablations(full: Experiment) -> list[Experiment]:
+    return [full._replace(ablation=name, change=name) for name in ABLATIONS]
 
 
 def _scored_here(dataset: Dataset) -> dict[str, Sequence]:

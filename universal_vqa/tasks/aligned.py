@@ -88,7 +88,10 @@ class Aligned(Answering):
         """With words and answers that the data lacks. Its own spelling of an answer stands."""
         answers = self.own_answers(own.answers, setup)
         spelled = set(map(normalised, answers))
-        answers = [*answers, *(a for a in primer.answers() if lessons and normalised(a) not in spelled)]
+        answers = [
+            *answers,
+            *(a for a in primer.answers() if lessons and normalised(a) not in spelled),
+        ]
         texts = (*answers, *(lesson.question for lesson in lessons))
         words = [*own.words, *(word for text in texts for word in own.tokenizer.split(text))]
         words = list(dict.fromkeys([*words, *self._meanings.common_words(COMMON_WORDS)]))
@@ -160,7 +163,9 @@ def lesson_loss(model: Matcher, lessons: Rows) -> Float[Array, " B"]:
 def primed(model_def: ModelDef, arrays: Arrays, lessons: Rows, steps: int) -> Arrays:
     """The parameters after that many steps on the primer, which are the same for any dataset."""
     optimizer = optax.adam(optax.cosine_decay_schedule(PRIMING_RATE, steps))
-    params, stats = ({name: arrays[name] for name in each} for each in (model_def.params, model_def.stats))
+    params, stats = (
+        {name: arrays[name] for name in each} for each in (model_def.params, model_def.stats)
+    )
 
     @jax.jit
     def step(params: Arrays, state: Any, stats: Arrays, batch: Rows, seeds: Array) -> Any:

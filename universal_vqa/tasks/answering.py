@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from ml_collections import ConfigDict
 
 from universal_vqa import plugins
 from universal_vqa.checkpoints.restore import restore
@@ -30,7 +31,7 @@ from universal_vqa.tasks import transfer
 from universal_vqa.tasks.answering_data import TrainingData, describe, hold_out, open_source
 from universal_vqa.tasks.losses import LOSSES
 from universal_vqa.tasks.task import Setup, Task
-from universal_vqa.text.word_vectors import load_word_vectors
+from universal_vqa.text.word_vectors import find_word_vectors, load_word_vectors
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,10 @@ def answering(setup: Setup, kind: "type[Answering] | None" = None) -> "Answering
     source = open_source(setup)
     parts, held_out = hold_out(setup, source.parts)
     answers = training_set.list_answers(parts, source.tokenizer, setup.config.max_answers)
-    metadata = describe(setup, source, parts, held_out, training_set.count_words(parts), answers)
+    words = training_set.count_words(parts)
+    if _has_word_vectors(setup.config):  # which give meaning to words that training never meets
+        words |= training_set.words_of_all_splits(parts, source.tokenizer)
+    metadata = describe(setup, source, parts, held_out, words, answers)
     return (kind or Answering)(setup, TrainingData(parts, held_out, metadata, source.parent))
 
 
@@ -47,6 +51,10 @@ def fine_tuning(setup: Setup, kind: "type[Answering] | None" = None) -> "Answeri
     if not setup.config.init_from:
         raise UserError("Name the run to continue with --config.init_from=RUN.")
     return answering(setup, kind)
+
+
+def _has_word_vectors(config: ConfigDict) -> bool:
+    return config.word_vectors not in ("", "none")
 
 
 class Answering(Task):
@@ -67,12 +75,13 @@ class Answering(Task):
             [p.dataset.name for p in data.parts], [p.chosen.sum() for p in data.parts]
         )
         groups = [np.flatnonzero(owners == name) for name in config.dataset.split("+")]
-        self.sampler = sampler.mixture(groups, config.dataset_weights, config.seed)
+        self.sampler = sampler.mixture(groups, config.dataset_weights, config.seed, self._order)
         self.loader = Loader(self.examples, self.mesh, config.runtime.features)
         self.constants = self.loader.resident
         self.held_out = Examples(data.held_out, self.spec.vocabulary) if data.held_out else None
         self.predictor = None
         if self.held_out:
+            self._shares = np.hstack([*map(training_set.metric_weights, data.held_out)])
             self.predictor = BatchPredictor(
                 self.spec, self.model_def, self.held_out, self.mesh, config.runtime
             )
@@ -80,14 +89,14 @@ class Answering(Task):
 
     def pretrained(self, fresh: Arrays) -> Arrays:
         config, arrays = self.config, {}
-        if config.word_vectors:
+        if _has_word_vectors(config):
             if not self.roles.word_tables:
                 raise UserError(
                     f"{config.model} has no table of words for --config.word_vectors to fill."
                 )
+            path, words = find_word_vectors(config.word_vectors), self.spec.vocabulary.words
             for name in self.roles.word_tables:
-                words, width = self.spec.vocabulary.words, fresh[name].shape[1]
-                arrays[name] = load_word_vectors(Path(config.word_vectors), words, width)
+                arrays[name] = load_word_vectors(path, words, fresh[name].shape[1])
         if config.init_from:
             parent = (self.data.parent or restore(Path(config.init_from))).weights.evaluated
             arrays |= transfer.inherit_arrays(fresh | arrays, parent, self.roles, config.new_head)
@@ -110,7 +119,7 @@ class Answering(Task):
         return {"loss": loss, "score": 100 * earned.sum(1)}
 
     def validate(self, weights: Weights) -> float | None:
-        return self.predictor.score(weights) if self.predictor else None
+        return self.predictor.score(weights, self._shares) if self.predictor else None
 
     def scored_splits(self) -> list[tuple[Dataset, str]]:
         datasets, chosen = training_set.datasets_of(self.data.parts), self.config.eval_splits
@@ -122,6 +131,13 @@ class Answering(Task):
         best = calibrated(restore(workdir), self.predictor, self.data.held_out, scored)
         results = [evaluate_split(workdir, best, self.config, *split) for split in scored]
         return [result for result in results if result]
+
+    def _order(self, rows: Indices, seed: int) -> sampler.Sampler:
+        config = self.config
+        if not config.curriculum:
+            return sampler.shuffled(rows, seed)
+        passes = config.curriculum * config.schedule.epochs * config.epoch_share
+        return sampler.short_first(rows, self.examples.rows.lengths, passes, seed)
 
     def _has_softmax_loss(self) -> bool:
         """A user's loss is known by whether it ignores a constant added to all logits."""

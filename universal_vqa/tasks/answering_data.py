@@ -84,7 +84,7 @@ def describe(
         training_set.list_words(words), answers, tokens, source.pieces, source.word_rule
     )
     network, extractor = config.network.to_dict(), first.store.extractor
-    shown = {"levels": config.levels, "without": config.without}
+    shown = {key: config[key] for key in ("levels", "sort_regions", "without")}
     spec = ModelSpec(config.model, network, vocabulary, extractor, config.spatial_code, **shown)
     if parent:
         spec = transfer.extend(parent.spec, spec, config.new_head)

@@ -1,6 +1,7 @@
 """What the loop needs to know of a learning problem."""
 
 import abc
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,7 +43,7 @@ class Task(abc.ABC):
 
     @property
     def steps_per_epoch(self) -> int:
-        return -(-self.sampler.epoch_size // self.config.batch_size)
+        return math.ceil(self.sampler.epoch_size * self.config.epoch_share / self.config.batch_size)
 
     @abc.abstractmethod
     def collate(self, rows: Indices, rng: StepRandom) -> Any:

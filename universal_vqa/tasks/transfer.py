@@ -14,11 +14,12 @@ from universal_vqa.checkpoints.specs import ModelSpec
 from universal_vqa.config import assign, flatten
 from universal_vqa.errors import UserError
 from universal_vqa.layers.state import Arrays, ModelDef, path_name
+from universal_vqa.text.word_vectors import GLOVE
 
 UNSEEN_ANSWER_BIAS = -8.0  # so that a new answer does not start out ahead of the learned ones
 # Under weight normalisation, new columns of the usual size would shrink the learned ones.
 UNSEEN_ANSWER_SCALE = 1e-3
-INHERITED = ("network.", "without", "spatial_code", "word_pieces", "features")
+INHERITED = ("network.", "without", "spatial_code", "sort_regions", "word_pieces", "features")
 
 
 class VocabularyArrays:
@@ -91,6 +92,8 @@ def inherit_config(config: ConfigDict, parent: RunMetadata, explicit: Mapping[st
     for key, value in values.items():
         assign(config, key, value)
     config.ablation = parent.config["ablation"] or ""
+    if config.word_vectors == GLOVE != theirs["word_vectors"] and "word_vectors" not in explicit:
+        config.word_vectors = ""  # the parent's words have no such meaning, or width
     config.levels = config.levels or tuple(parent.spec.levels)
 
 

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from universal_vqa import plugins
 from universal_vqa.errors import UserError
+from universal_vqa.training.soap import soap
 
 Schedule = Callable[[Int[Array, ""]], Float[Array, ""]]
 
@@ -20,7 +21,7 @@ OPTIMIZERS = {
     name: function
     for name, function in vars(optax).items()
     if getattr(function, "__module__", "") == optax.adam.__module__ and not name.startswith("scale")
-} | {"sgd": functools.partial(optax.sgd, momentum=0.9), "muon": optax.contrib.muon}
+} | {"sgd": functools.partial(optax.sgd, momentum=0.9), "muon": optax.contrib.muon, "soap": soap}
 SMALL_ARRAY = 1 << 16
 # MAC halves its rate when the loss gains less than, lies below, and the rate lies above these.
 PLATEAUS = ((0.015, 0.5, 2e-5), (0.008, 0.15, 1e-5), (0.003, 0.10, 5e-6))

@@ -52,9 +52,9 @@ TASKS: dict[str, Callable[[Setup], Task]] = {
     "rewriting": Rewriting,
 }
 PLUGIN_KEYS = ("task", "model", "loss", "optimizer.name", "annotations")
-POSITIVE = ("epochs", "batch_size", "optimizer.rate", "schedule.step_every")
+POSITIVE = ("epochs", "epoch_share", "batch_size", "optimizer.rate", "schedule.step_every")
 POSITIVE_AT_RUNTIME = ("microbatches", "eval_batch_size", "log_every")
-SHARES = ("dropout", "average_decay")
+SHARES = ("dropout", "average_decay", "curriculum")
 
 
 def train(

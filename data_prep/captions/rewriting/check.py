@@ -84,7 +84,9 @@ def objection(question: Doc, rewrite: Doc) -> str:
         return "other words"
     if _words_changed(question.text, rewrite.text) < 2:
         return "copy"
-    is_sound = _is_grammatical(rewrite, after) and _keeps_its_build(question, rewrite, before, after)
+    is_sound = _is_grammatical(rewrite, after) and _keeps_its_build(
+        question, rewrite, before, after
+    )
     return "" if is_sound else "ungrammatical"
 
 

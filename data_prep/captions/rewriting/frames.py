@@ -69,7 +69,9 @@ FRAMES = {
         phrase="what (?:can be seen|(?:can|do) you see|is it that is)",
     ),
     "which of two": Frame(
-        ("Do you think", "Would you say"), "(?:is|are|was)(?=.* or )", clause=f"{_OPINION}(?=.* or )"
+        ("Do you think", "Would you say"),
+        "(?:is|are|was)(?=.* or )",
+        clause=f"{_OPINION}(?=.* or )",
     ),
     "whether there is": Frame(
         ("Can you see", "Does the picture show", "Does the image contain", "Do you notice"),

@@ -45,7 +45,9 @@ class Method(abc.ABC):
 
     def __post_init__(self) -> None:
         self._recent: collections.OrderedDict[str, Rewrite] = collections.OrderedDict()
-        self._counts: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+        self._counts: dict[str, collections.Counter[str]] = collections.defaultdict(
+            collections.Counter
+        )
         self._written: collections.Counter[str] = collections.Counter()
         self._lead = 0
 
