@@ -103,7 +103,7 @@ def _splits_to_keep(
 
 
 def _collection_with_features(
-    root: Path, usual: str, census: "_Census", previous: Dataset | None
+    root: Path, usual: str, census: _Census, previous: Dataset | None
 ) -> str:
     """A folder of pictures that has moved keeps its collection, and so its features."""
     wanted, stored = set().union(*census.images.values()), collections.defaultdict[str, set](set)

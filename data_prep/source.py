@@ -11,13 +11,11 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple
 
 import msgspec
 
 from universal_vqa.errors import UserError
-
-Value = TypeVar("Value")
 
 
 class File(NamedTuple):
@@ -61,17 +59,17 @@ class File(NamedTuple):
                 f"{self} is cut short or is not JSON in UTF-8: {error}. Download or save it again."
             ) from error
 
-    def records(self, key: str, shape: type[Value]) -> Iterator[Value]:
+    def records[Value](self, key: str, shape: type[Value]) -> Iterator[Value]:
         """The list under `key`, or a bare list, parsed one record at a time."""
         whole = self.read(list[msgspec.Raw] | msgspec.defstruct("File", [(key, list[msgspec.Raw])]))
         unparsed = whole if isinstance(whole, list) else getattr(whole, key)
         return (record for _, record in self._parse(enumerate(emptying(unparsed), 1), shape))
 
-    def entries(self, shape: type[Value]) -> Iterator[tuple[str, Value]]:
+    def entries[Value](self, shape: type[Value]) -> Iterator[tuple[str, Value]]:
         """The keys and records of a file that is one object."""
         return self._parse(self.read(dict[str, msgspec.Raw]).items(), shape)
 
-    def _parse(
+    def _parse[Value](
         self, unparsed: Iterable[tuple[Any, msgspec.Raw]], shape: type[Value]
     ) -> Iterator[tuple[Any, Value]]:
         decode = msgspec.json.Decoder(shape).decode
@@ -142,7 +140,7 @@ def naming_record(file: File, position: int) -> Iterator[None]:
         raise _malformed(file, position + 1, error) from error
 
 
-def emptying(records: list[Value]) -> Iterator[Value]:
+def emptying[Value](records: list[Value]) -> Iterator[Value]:
     """Frees each record once it is read."""
     records.reverse()
     while records:

@@ -35,7 +35,7 @@ __all__ += list(_MODULES)
 
 def load(
     run: str | os.PathLike, extractor_from: str | os.PathLike = "", *, imports: Iterable[str] = ()
-) -> "Predictor":
+) -> Predictor:
     """A trained run or a pretrained model, ready for `answer(picture, question)`.
 
     Args:

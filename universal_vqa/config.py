@@ -168,14 +168,14 @@ def _convert(key: str, text: str, current: Any) -> Any:
         if isinstance(current, tuple | list):
             return tuple(map(_literal, re.findall(r"[^\s,()\[\]]+", text)))
         return type(current)(text)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise UserError(f"--config.{key} takes a value like {current!r}, not {text!r}.") from None
 
 
 def _literal(text: str) -> Any:
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return text
 
 

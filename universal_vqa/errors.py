@@ -2,16 +2,13 @@
 
 import importlib.util
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
-
-Value = TypeVar("Value")
 
 
 class UserError(Exception):
     """Bad input or usage. The message names the cause and the next step; no traceback is shown."""
 
 
-def choose(options: Mapping[str, Value], name: str, what: str) -> Value:
+def choose[Value](options: Mapping[str, Value], name: str, what: str) -> Value:
     if name not in options:
         raise UserError(f"There is no {what} {name!r}. Choose from: {', '.join(options)}.")
     return options[name]

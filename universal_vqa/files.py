@@ -75,7 +75,7 @@ def restored(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and inert(cell[1:]) == cell else cell
 
 
-def limited_lines(file: IO[AnyStr], name: object) -> Iterator[AnyStr]:
+def limited_lines[AnyStr: (bytes, str)](file: IO[AnyStr], name: object) -> Iterator[AnyStr]:
     """Refuses a file without line breaks before it fills the memory."""
     for number in itertools.count(1):
         if not (line := file.readline(MAX_LINE + 1)):

@@ -40,7 +40,7 @@ def _items(file: File, key: str) -> Iterator[Any]:
         stream.seek(3 if stream.read(3) == codecs.BOM_UTF8 else 0)
         try:
             yield from ijson.items(stream, f"{key}.item")
-        except (ijson.JSONError, UnicodeError):
+        except ijson.JSONError, UnicodeError:
             raise UserError(f"{file} is cut short or is not JSON in UTF-8.") from None
 
 

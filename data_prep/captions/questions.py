@@ -28,7 +28,7 @@ FEW_IMAGES = 10
 STAND_INS = ("A dog.", "A horse.", "A bus.", "A pizza.", "A woman.", "A beach.", "Cows.", "Boats.")
 
 
-def pairs_of(images: Sequence[Sequence[Caption]], nlp: "Language", seed: str) -> list[Pair]:
+def pairs_of(images: Sequence[Sequence[Caption]], nlp: Language, seed: str) -> list[Pair]:
     rng = random.Random(seed)
     stand_ins = [[Caption("", text)] for text in STAND_INS if len(images) < FEW_IMAGES]
     pictures = _parse([*images, *stand_ins], nlp)
@@ -46,7 +46,7 @@ def pairs_of(images: Sequence[Sequence[Caption]], nlp: "Language", seed: str) ->
     return pairs
 
 
-def _parse(images: Sequence[Sequence[Caption]], nlp: "Language") -> list[Picture]:
+def _parse(images: Sequence[Sequence[Caption]], nlp: Language) -> list[Picture]:
     split = {c.text: list(sentences_of(c.text)) for captions in images for c in captions}
     texts = list(dict.fromkeys(text for sentences in split.values() for text in sentences))
     docs = nlp.pipe(texts, batch_size=128, disable=["attribute_ruler", "lemmatizer"])
@@ -60,7 +60,7 @@ def _parse(images: Sequence[Sequence[Caption]], nlp: "Language") -> list[Picture
     ]
 
 
-def _closeness(nlp: "Language") -> Callable[[str, str], float]:
+def _closeness(nlp: Language) -> Callable[[str, str], float]:
     """The cosine of two words' vectors."""
 
     @functools.cache

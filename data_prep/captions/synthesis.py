@@ -7,6 +7,7 @@ import gc
 import itertools
 import logging
 import multiprocessing
+import os
 import textwrap
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -20,7 +21,6 @@ from data_prep.captions.pipeline import load_pipeline
 from data_prep.captions.reading import holds_pairs, read_captions
 from data_prep.captions.records import METHODS, Caption, Pair
 from data_prep.captions.rewriting.options import Rewriting
-from data_prep.cores import usable_cores
 from data_prep.datasets.coco import CocoRelease, names_coco
 from data_prep.datasets.rows import Row
 from data_prep.datasets.table import Table
@@ -135,11 +135,9 @@ def _pairs(chunks: Iterator[Chunk], count: int, options: Options) -> Iterator[Pa
     tally.report()
 
 
-def _answered(
-    chunks: Iterator[Chunk], options: Options
-) -> Generator[tuple[Chunk, list[Pair]], None, None]:
+def _answered(chunks: Iterator[Chunk], options: Options) -> Generator[tuple[Chunk, list[Pair]]]:
     """In order. Only a few chunks are under way at a time, however slowly the pairs are taken."""
-    first = list(itertools.islice(chunks, options.workers or usable_cores()))
+    first = list(itertools.islice(chunks, options.workers or os.process_cpu_count()))
     jobs = enumerate(itertools.chain(first, chunks))
     if len(first) == 1:
         yield from (_work(number, chunk, options.seed, options.pipeline) for number, chunk in jobs)

@@ -75,7 +75,7 @@ class Thing:
             kept = [word for word in kept if trait_of(word)]  # "light", "and" go with the colour
         return f"{text_of(kept)} {self.name}".strip()
 
-    def may_be(self, other: "Thing", ignoring: Container[str] = ()) -> bool:
+    def may_be(self, other: Thing, ignoring: Container[str] = ()) -> bool:
         """Whether nothing that is said of the two tells them apart."""
         return other.noun in lexicon.namesakes(self.noun) and not any(
             values(value).isdisjoint(values(other.traits[trait]))

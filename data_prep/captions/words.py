@@ -25,13 +25,13 @@ class Word:
     space: str  # what follows it
     tag: str  # Penn Treebank's
     dep: str
-    head: "Word" = dataclasses.field(init=False, repr=False)  # the root's is itself
-    children: list["Word"] = dataclasses.field(default_factory=list, repr=False)
+    head: Word = dataclasses.field(init=False, repr=False)  # the root's is itself
+    children: list[Word] = dataclasses.field(default_factory=list, repr=False)
 
-    def child(self, *deps: str) -> "Word | None":
+    def child(self, *deps: str) -> Word | None:
         return next((child for child in self.children if child.dep in deps), None)
 
-    def subtree(self) -> Iterator["Word"]:
+    def subtree(self) -> Iterator[Word]:
         yield self
         for child in self.children:
             yield from child.subtree()
@@ -60,7 +60,7 @@ def _is_common(part: str) -> bool:
     return word == part or singular(word) in NOUNS or SPELLINGS.get(word, word) in TRAIT_OF
 
 
-def words_of(doc: "Doc") -> list[Word]:
+def words_of(doc: Doc) -> list[Word]:
     words = [Word(t.i, t.text, t.lower_, t.whitespace_, t.tag_, t.dep_) for t in doc]
     for word, token in zip(words, doc, strict=True):
         word.head = words[token.head.i]

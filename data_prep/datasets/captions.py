@@ -51,7 +51,7 @@ class Captions(Release):
         self,
         path: Path,
         images: Path | None = None,
-        synthesis: "Options | None" = None,
+        synthesis: Options | None = None,
         **reading: Any,
     ):
         """`reading` are the other fields of a `Table`."""

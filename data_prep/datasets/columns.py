@@ -130,7 +130,7 @@ def list_in(row: Row, name: str) -> list[Any] | None:
     try:
         if not re.search(r"""\S['"]\s+['"]""", cell):  # Python would join these strings
             return list(ast.literal_eval(cell))
-    except (ValueError, SyntaxError, TypeError):
+    except ValueError, SyntaxError, TypeError:
         pass
     raise row.error(f'{cell} is not a list like ["red", "pink"].')
 

@@ -41,7 +41,7 @@ class Row(NamedTuple):
     def error(self, problem: str) -> UserError:
         return UserError(f"{self.file}, {self.place}: {problem}")
 
-    def having(self, **cells: Any) -> "Row":
+    def having(self, **cells: Any) -> Row:
         return Row(self.file, self.place, self.cells | cells)
 
 
@@ -263,7 +263,7 @@ def _json_values(file: Path) -> Iterator[tuple[int, Any]]:
         try:
             if not text.isspace():
                 yield line, decoder.decode(text)
-        except (json.JSONDecodeError, RecursionError):
+        except json.JSONDecodeError, RecursionError:
             yield from _spread_values(file, decoder, line, text + "".join(lines))
 
 

@@ -6,7 +6,7 @@ import itertools
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from data_prep.datasets import columns
 from data_prep.datasets.embedded_pictures import EmbeddedPictures
@@ -26,7 +26,6 @@ logger = logging.getLogger(__name__)
 FLAGS = ("images", "columns", "as_split", "skip_bad_rows", "no_pictures", "root")
 NAMES_PREFIX = "names-"  # of a collection whose images have no pictures
 
-Value = TypeVar("Value")
 Reader = Callable[[Path, Header], Iterable[Row]]
 
 
@@ -96,7 +95,9 @@ class Table:
             return row.having(split=split)
         return row
 
-    def converted(self, rows: Iterable[Row], convert: Callable[[Row], Value]) -> Iterator[Value]:
+    def converted[Value](
+        self, rows: Iterable[Row], convert: Callable[[Row], Value]
+    ) -> Iterator[Value]:
         for row in rows:
             try:
                 value = convert(row)

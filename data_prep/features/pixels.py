@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 import logging
+import os
 import shutil
 import time
 from collections.abc import Iterator, Mapping
@@ -15,7 +16,6 @@ import jax
 from jax.experimental import multihost_utils
 from tqdm import tqdm
 
-from data_prep.cores import usable_cores
 from data_prep.datasets import release_class
 from data_prep.features.request import Request
 from universal_vqa.data.catalog import Dataset
@@ -193,6 +193,6 @@ def _decoded(jobs: list[tuple[str, Path]], extraction: Extraction, ahead: int) -
         except UserError as error:
             return error
 
-    threads = min(usable_cores(), MAX_DECODERS)
+    threads = min(os.process_cpu_count() or 1, MAX_DECODERS)
     options = grain.ReadOptions(threads, prefetch_buffer_size=max(ahead, threads))
     return iter(grain.MapDataset.source(jobs).map(decode).to_iter_dataset(options))

@@ -28,14 +28,14 @@ class Request:
         return kind_of(self.name)
 
     @property
-    def begun(self) -> "Extractor | None":
+    def begun(self) -> Extractor | None:
         """What made the features that the store of that name already has."""
         from universal_vqa.data.feature_store import read_extractor
 
         folder = self.dataset.feature_folder(self.name)
         return read_extractor(folder) if any(folder.glob("shard-*.json")) else None
 
-    def folder_for(self, extractor: "Extractor") -> Path:
+    def folder_for(self, extractor: Extractor) -> Path:
         """Features unlike those of the first store of their kind go to another beside it."""
         from universal_vqa.data.examples import find_store
 

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import json
 import multiprocessing
+import os
 import random
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -13,7 +14,6 @@ from typing import Any, NamedTuple, TextIO
 
 from tqdm import tqdm
 
-from data_prep.cores import usable_cores
 from data_prep.scenes.captions import caption_scene
 from data_prep.scenes.drawing import draw_scene
 from data_prep.scenes.layout import sample_scene
@@ -134,7 +134,7 @@ def _chunks(job: Job) -> Iterator[Chunk]:
         yield make(0)
         return
     # Forking is unsafe once JAX has started its threads, as it has in a notebook.
-    with ProcessPoolExecutor(usable_cores(), multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(os.process_cpu_count(), multiprocessing.get_context("spawn")) as pool:
         yield from pool.map(make, starts)
 
 

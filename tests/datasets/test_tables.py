@@ -202,7 +202,7 @@ def test_records_of_python_are_read_once(folder, root):
 def test_records_of_captions_start_no_process(folder, root, pipeline, monkeypatch):
     monkeypatch.setenv("UNIVERSAL_VQA_SPACY", pipeline)
     monkeypatch.setattr("data_prep.captions.grouping.CAPTIONS_PER_CHUNK", 1)
-    monkeypatch.setattr("data_prep.captions.synthesis.usable_cores", lambda: 2)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 2)
     monkeypatch.delattr("data_prep.captions.synthesis.ProcessPoolExecutor")
     records = ({"image": name, "caption": "A brown dog sleeps on a sofa."} for name in "ab")
     dataset = prepare_records(records, "mine", kind="captions", images=folder)

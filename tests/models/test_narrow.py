@@ -6,7 +6,6 @@ import random
 import jax
 import numpy as np
 import optax
-import pytest
 
 from data_prep.scenes.boxes import scene_boxes
 from data_prep.scenes.layout import sample_scene

@@ -66,7 +66,7 @@ class BlipSpec(ModelSpec):
     is_pretrained = True
 
     @classmethod
-    def of(cls, name: str) -> "BlipSpec":
+    def of(cls, name: str) -> BlipSpec:
         files = BlipFiles(name)
         words = [UNKNOWN if piece == "[UNK]" else piece for piece in files.pieces]
         vocabulary = Vocabulary(words, [], QUESTION_WIDTHS[-1], files.pieces)

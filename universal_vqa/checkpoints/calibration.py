@@ -39,7 +39,7 @@ class Calibration(msgspec.Struct):
         return len(pictures) >= FEWEST_QUESTIONS and len(np.unique(pictures)) >= FEWEST_PICTURES
 
     @classmethod
-    def fit(cls, step: int, scores: Shares, marks: Shares, pictures: Digests) -> "Calibration":
+    def fit(cls, step: int, scores: Shares, marks: Shares, pictures: Digests) -> Calibration:
         # Platt's targets, which keep the curve short of certainty where no answer was wrong.
         right, wrong = marks.sum(), (1 - marks).sum()
         targets = marks * (right + 1) / (right + 2) + (1 - marks) / (wrong + 2)
@@ -68,7 +68,7 @@ def read_calibration(workdir: Path, step: int) -> Calibration | None:
     """None if it is absent, damaged, or for other weights."""
     try:
         stored = msgspec.json.decode((workdir / FILE).read_bytes(), type=Calibration)
-    except (OSError, msgspec.DecodeError):
+    except OSError, msgspec.DecodeError:
         return None
     return stored if stored.step == step else None
 

@@ -110,7 +110,7 @@ def read_learned(workdir: Path) -> Learned | None:
     try:
         stored = gzip.decompress((workdir / "checkpoints" / "learned").read_bytes())
         return msgspec.msgpack.decode(stored, type=Learned)
-    except (FileNotFoundError, gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError):
+    except FileNotFoundError, gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError:
         return None
 
 

@@ -42,7 +42,7 @@ class Checkpoints:
             ),
         }
 
-    def __enter__(self) -> "Checkpoints":
+    def __enter__(self) -> Checkpoints:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -146,7 +146,7 @@ def _files(pictures: Sequence[str]) -> Iterator[str]:
         yield from itertools.chain([first], found)
 
 
-def _rows(arguments: argparse.Namespace, model: "Predictor") -> Iterator["Asked"]:
+def _rows(arguments: argparse.Namespace, model: Predictor) -> Iterator[Asked]:
     from data_prep.datasets.columns import columns_for, field_of
     from data_prep.datasets.custom import question_rows
     from data_prep.datasets.table import Table

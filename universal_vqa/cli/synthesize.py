@@ -41,7 +41,7 @@ def declare_options(parser: argparse.ArgumentParser) -> None:
     add_rewriting_flags(parser)
 
 
-def options(arguments: argparse.Namespace) -> "Options":
+def options(arguments: argparse.Namespace) -> Options:
     from data_prep.captions.synthesis import Options
 
     methods = tuple(flags.names(arguments.methods))

@@ -28,7 +28,7 @@ class Part:
     store: FeatureStore
     chosen: Bool[np.ndarray, " Q"]
 
-    def where(self, mask: Bool[np.ndarray, " Q"]) -> "Part":
+    def where(self, mask: Bool[np.ndarray, " Q"]) -> Part:
         return dataclasses.replace(self, chosen=self.chosen & mask)
 
 

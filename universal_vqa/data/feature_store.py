@@ -64,7 +64,7 @@ class Regions(NamedTuple):
     mask: Bool[np.ndarray, "I N"]
 
     @classmethod
-    def blank(cls, images: int, slots: int, width: int) -> "Regions":
+    def blank(cls, images: int, slots: int, width: int) -> Regions:
         features = np.zeros((images, slots, width), np.float16)
         boxes = np.zeros((images, slots, 4), np.float32)
         return cls(features, boxes, np.zeros((images, slots), bool))
@@ -267,5 +267,5 @@ def _records(shard: Path, rows: range) -> Iterator[bytes]:
     for row in rows:
         try:
             yield reader.read([row])[0]
-        except (RuntimeError, IndexError):
+        except RuntimeError, IndexError:
             yield b""

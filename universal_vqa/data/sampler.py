@@ -29,8 +29,8 @@ def shuffled(rows: Indices, seed: int) -> Sampler:
 def short_first(
     rows: Indices, lengths: Int[np.ndarray, " all"], passes: float, seed: int
 ) -> Sampler:
-    """A curriculum (Platanios et al., 2019): for that many passes, rows are drawn from a pool of the
-    shortest, which grows until it holds all. Then they are shuffled."""
+    """A curriculum (Platanios et al., 2019): for that many passes, rows are drawn from a pool of
+    the shortest, which grows until it holds all. Then they are shuffled."""
     rng, usual = np.random.default_rng(seed), shuffled(rows, seed)
     ranked = rows[np.argsort(lengths[rows] + rng.random(len(rows)))]
     pools = np.linspace(FIRST_POOL, 1, round(passes * len(rows))) * len(rows)

@@ -8,7 +8,7 @@ import json
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float32, Int
@@ -20,7 +20,6 @@ from universal_vqa.files import replacing
 from universal_vqa.text.tokenizer import Tokenizer
 
 ABSENT_OR_DAMAGED = (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile)
-Columns = TypeVar("Columns", bound=NamedTuple)
 
 
 class Column(NamedTuple):
@@ -73,7 +72,9 @@ def load_table(dataset: Dataset, split: str, tokenizer: Tokenizer) -> Table:
     return cached(path, Table, lambda: tabulate(read_questions(dataset, split), tokenizer))
 
 
-def cached(path: Path, kind: type[Columns], build: Callable[[], Columns]) -> Columns:
+def cached[Columns: NamedTuple](
+    path: Path, kind: type[Columns], build: Callable[[], Columns]
+) -> Columns:
     """What `build` returns, kept in `path`: a tuple of columns, then any plain arrays."""
     with contextlib.suppress(*ABSENT_OR_DAMAGED), np.load(path) as stored:
         columns = [

@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     answers: Int32[np.ndarray, "Q K"]
     scores: Float32[np.ndarray, "Q K"]
 
-    def take(self, chosen: np.ndarray) -> "Rows":
+    def take(self, chosen: np.ndarray) -> Rows:
         return Rows(*(column[chosen] for column in self))
 
 

@@ -32,7 +32,7 @@ class Paired(Difference, kw_only=True, omit_defaults=True):
     """The first score less the second."""
 
     scores: tuple[float, float]
-    by_type: dict[str, "Paired"] = {}
+    by_type: dict[str, Paired] = {}
 
 
 class Comparison(Paired, kw_only=True):

@@ -63,7 +63,7 @@ class Result(Scores, kw_only=True):
     calibration: CalibrationError | None = None  # None where scores are not calibrated
     table: str = ""  # the name in `predictions/` that its table of answers was given
 
-    def repeats(self, earlier: "Result") -> bool:
+    def repeats(self, earlier: Result) -> bool:
         """Whether both are of the same questions, metric and weights."""
         keys = ("dataset", "split", "metric", "count", "checkpoint", "step")
         same = all(getattr(self, key) == getattr(earlier, key) for key in keys)

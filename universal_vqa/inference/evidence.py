@@ -59,7 +59,7 @@ def explain(model: Predictor, image: Picture | Regions, question: str, top: int 
             titles, maps, read = [kind], maps.mean(0)[None], read.mean(0)[None]
         tokens = spec.vocabulary.tokenizer.split(question)
         words = [list(zip(tokens, row.tolist(), strict=False)) for row in read]
-        views = list(map(View, titles, maps, words))
+        views = list(map(View, titles, maps, words, strict=True))
     else:
         lengths = saliency(model, regions, question)[real]
         kind, views = SALIENCY, [View(SALIENCY, lengths / (lengths.sum() or 1))]

@@ -56,7 +56,7 @@ class Extraction:
         self.extractor = Extractor(kind, self.network.width, settings, origin, precision or allowed)
 
     @classmethod
-    def of_pyramid(cls, kind: str, origin: str, settings: PyramidSettings) -> "Extraction":
+    def of_pyramid(cls, kind: str, origin: str, settings: PyramidSettings) -> Extraction:
         backbone = read_backbone(origin)
         model_def = ModelDef(lambda _: PYRAMIDS[kind](ResNet(backbone.settings), settings))
         arrays = {f"resnet.{path}": array for path, array in backbone.arrays.items()}
@@ -64,7 +64,7 @@ class Extraction:
         return cls(kind, backbone.origin, geometry, model_def, arrays)
 
     @classmethod
-    def of_detector(cls, workdir: Path, checkpoint: Checkpoint) -> "Extraction":
+    def of_detector(cls, workdir: Path, checkpoint: Checkpoint) -> Extraction:
         geometry = {key: getattr(checkpoint.spec.settings, key) for key in DETECTOR_GEOMETRY}
         arrays = checkpoint.weights.evaluated
         return cls("detector", str(workdir.resolve()), geometry, checkpoint.model_def, arrays)
@@ -72,7 +72,7 @@ class Extraction:
     @classmethod
     def of_network(
         cls, make: Callable[..., Any], kind: str, origin: str, settings: Mapping[str, Any]
-    ) -> "Extraction":
+    ) -> Extraction:
         """`make` gives a `RegionNetwork`, from `--from` if given and the settings' options."""
         origin = str(Path(origin).resolve()) if origin and Path(origin).exists() else origin
         options = settings["options"]
@@ -84,14 +84,14 @@ class Extraction:
         return cls(kind, origin, {"options": dict(options)}, model_def, params | stats)
 
     @classmethod
-    def of_kind(cls, kind: str, origin: str, settings: Mapping[str, Any]) -> "Extraction":
+    def of_kind(cls, kind: str, origin: str, settings: Mapping[str, Any]) -> Extraction:
         """`settings` are as an `Extractor` records them."""
         if kind in PIXEL_KINDS:
             return PIXEL_KINDS[kind](kind, origin, settings)
         return cls.of_network(plugins.find({}, kind, "extractor"), kind, origin, settings)
 
     @classmethod
-    def matching(cls, extractor: Extractor, origin: str = "") -> "Extraction":
+    def matching(cls, extractor: Extractor, origin: str = "") -> Extraction:
         """The one that made those features. `origin` says where its weights have moved."""
         origin = origin or extractor.origin
         found = cls.of_kind(extractor.kind, origin, extractor.settings)
@@ -103,7 +103,7 @@ class Extraction:
         source = io.BytesIO(picture) if isinstance(picture, bytes) else picture
         return self.network.fit(open_picture(source, self.network.enough_side))
 
-    def on(self, devices: Sequence[jax.Device]) -> "Runner":
+    def on(self, devices: Sequence[jax.Device]) -> Runner:
         return Runner(self.model_def, self.arrays, devices, self.extractor.precision)
 
 

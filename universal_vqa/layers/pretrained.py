@@ -87,7 +87,7 @@ class Memory(NamedTuple):
     keys: Float[Array, "B H S K"]
     values: Float[Array, "B H S K"]
 
-    def written(self, new: "Memory", start: Int[Array, ""] | int) -> "Memory":
+    def written(self, new: Memory, start: Int[Array, ""] | int) -> Memory:
         """With `new` in its slots from `start` on."""
         write = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=2)
         return jax.tree.map(write, self, new)

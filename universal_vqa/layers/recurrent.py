@@ -103,7 +103,9 @@ class GRU(Recurrent):
 
 
 def _lstm_update(from_input: Gates, from_state: Gates, state: State) -> State:
-    input_gate, candidate, forget_gate, output_gate = map(jnp.add, from_input, from_state)
+    input_gate, candidate, forget_gate, output_gate = map(
+        jnp.add, from_input, from_state, strict=True
+    )
     memory = nnx.sigmoid(forget_gate) * state[1] + nnx.sigmoid(input_gate) * jnp.tanh(candidate)
     return nnx.sigmoid(output_gate) * jnp.tanh(memory), memory
 

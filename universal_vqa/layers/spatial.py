@@ -1,7 +1,6 @@
 """Where regions lie: codes that tell a model, and the overlap of two boxes."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +12,6 @@ SIDE = 16
 # CLEVR's camera, in heights of its picture: where the horizon lies, and the picture's width.
 HORIZON, ASPECT = -0.383, 1.5
 FOOT = 0.52  # an object stands this many of its widths below its centre, with `ASPECT` in it
-Either = TypeVar("Either", Array, np.ndarray)
 Features = Float[Array, "... D"]
 Boxes = Float[Array, "... 4"]
 
@@ -58,7 +56,9 @@ def left_to_right(boxes: Float[Array, "B N 4"], mask: Bool[Array, "B N"]) -> Int
     return jnp.argsort(jnp.where(mask, ground_code(boxes)[..., 0], jnp.inf))
 
 
-def iou(a: Float[Either, "... A 4"], b: Float[Either, "... B 4"]) -> Float[Either, "... A B"]:
+def iou[Either: (Array, np.ndarray)](
+    a: Float[Either, "... A 4"], b: Float[Either, "... B 4"]
+) -> Float[Either, "... A B"]:
     """Intersection over union. NumPy arrays stay on the host."""
     xp, a, b = a.__array_namespace__(), a[..., :, None, :], b[..., None, :, :]
     shared = _area(xp.maximum(a[..., :2], b[..., :2]), xp.minimum(a[..., 2:], b[..., 2:]))
@@ -66,7 +66,9 @@ def iou(a: Float[Either, "... A 4"], b: Float[Either, "... B 4"]) -> Float[Eithe
     return shared / (union + 1e-12)
 
 
-def _area(low: Float[Either, "... 2"], high: Float[Either, "... 2"]) -> Float[Either, "..."]:
+def _area[Either: (Array, np.ndarray)](
+    low: Float[Either, "... 2"], high: Float[Either, "... 2"]
+) -> Float[Either, "..."]:
     sides = (high - low).clip(0)
     return sides[..., 0] * sides[..., 1]
 

@@ -101,7 +101,7 @@ class Examples:
                         gallery.examples.append(self._example(gallery, question, [sheet], model))
             yield gallery
 
-    def _add_disagreements(self, gallery: Gallery, sheets: Sequence["_Sheet"]) -> None:
+    def _add_disagreements(self, gallery: Gallery, sheets: Sequence[_Sheet]) -> None:
         shared = [q for q in sheets[0].questions if all(q in sheet for sheet in sheets)]
         chosen = [q for q in shared if len({sheet.answer(q) for sheet in sheets}) > 1]
         if not chosen:
@@ -113,7 +113,7 @@ class Examples:
         self,
         gallery: Gallery,
         question: Question,
-        sheets: Sequence["_Sheet"],
+        sheets: Sequence[_Sheet],
         model: Predictor | None = None,
     ) -> Example:
         dataset, store = sheets[0].predictions.dataset, sheets[0].predictions.store

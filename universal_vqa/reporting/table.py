@@ -19,7 +19,7 @@ class Cell(NamedTuple):
     marks: str = ""
 
     @classmethod
-    def over_seeds(cls, scores: Sequence[float], marks: Iterable[str] = ()) -> "Cell":
+    def over_seeds(cls, scores: Sequence[float], marks: Iterable[str] = ()) -> Cell:
         spread = Decimal(f"{statistics.stdev(scores):.2f}") if len(scores) > 1 else None
         return cls(Decimal(f"{statistics.fmean(scores):.2f}"), spread, len(scores), joined(marks))
 
@@ -38,14 +38,14 @@ class Table:
     cells: Mapping[tuple[Heading, Heading], Cell]
     notes: Sequence[str] = ()
 
-    def upright(self) -> "Table":
+    def upright(self) -> Table:
         """With the longer list of headings down the side."""
         if len(self.rows) >= len(self.columns):
             return self
         cells = {(column, row): cell for (row, column), cell in self.cells.items()}
         return dataclasses.replace(self, rows=self.columns, columns=self.rows, cells=cells)
 
-    def tidied(self) -> "Table":
+    def tidied(self) -> Table:
         """With what all its rows or all its columns say moved to the subject."""
         sides = (self.rows, self.columns)
         shared = [fact for s in sides for fact in s[0][1:] if all(fact in each[1:] for each in s)]

@@ -10,7 +10,7 @@ import json
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from universal_vqa.data.catalog import title_of
 from universal_vqa.reporting.runs import MODEL_NAMES, Entry, Evaluation, Run, read_config
@@ -24,8 +24,6 @@ IGNORED |= {"command", "size", "ablation", "dataset_kind", "schedule.epochs"} | 
 EMPTY_IS_ALL = {"sources", "levels", "samples", "questions_per_image"}
 MOST_IN_A_NAME = 4  # changed values, or runs
 
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 Settings = dict[str, str]  # config values as text, by dotted key
 
 
@@ -44,7 +42,9 @@ class Variant:
         return {run.seed: run.entries[evaluation] for run in self.runs if evaluation in run.entries}
 
 
-def group_by(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def group_by[Item, Key: Hashable](
+    items: Iterable[Item], key: Callable[[Item], Key]
+) -> dict[Key, list[Item]]:
     groups = collections.defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

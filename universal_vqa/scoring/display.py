@@ -26,7 +26,7 @@ def aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
     """The first column to the left, and the others to the right."""
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     for name, *cells in table:
-        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=True)]).rstrip()
 
 
 def span(interval: Sequence[float] | None) -> str:

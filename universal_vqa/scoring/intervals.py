@@ -47,11 +47,11 @@ class Marks(NamedTuple):
     pictures: Int[np.ndarray, " Q"]
     strata: Int[np.ndarray, " Q"]
 
-    def take(self, chosen: Bool[np.ndarray, " Q"] | Int[np.ndarray, " N"]) -> "Marks":
+    def take(self, chosen: Bool[np.ndarray, " Q"] | Int[np.ndarray, " N"]) -> Marks:
         return Marks(*(column[chosen] for column in self))
 
     @property
-    def scored(self) -> "Marks":
+    def scored(self) -> Marks:
         return self.take(~np.isnan(self.values))
 
 

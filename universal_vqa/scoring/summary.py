@@ -100,7 +100,7 @@ class Scorer:
         )
         return Marked(score, marks)
 
-    def take(self, rows: Int[np.ndarray, " N"]) -> "Scorer":
+    def take(self, rows: Int[np.ndarray, " N"]) -> Scorer:
         questions = [self.questions[row] for row in rows.tolist()]
         return Scorer(self.measure, questions, self.pictures[rows].tolist())
 

@@ -31,10 +31,10 @@ class Experiment(NamedTuple):
     ablation: str = ""
     change: str = ""  # names it among the other cells of its model and data
     transfers: Sequence[str] = ()  # other datasets that it is scored on
-    parent: "Experiment | None" = None  # whose weights it starts from
+    parent: Experiment | None = None  # whose weights it starts from
     variant: str = ""  # names a second run of the same cell, which is scored on other data
 
-    def varied(self, key: str, value: Sequence | int) -> "Experiment":
+    def varied(self, key: str, value: Sequence | int) -> Experiment:
         text = "+".join(map(str, value)) if isinstance(value, Sequence) else value
         return self._replace(values={**self.values, key: value}, change=f"{key}={text}")
 

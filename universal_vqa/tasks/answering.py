@@ -36,7 +36,7 @@ from universal_vqa.text.word_vectors import find_word_vectors, load_word_vectors
 logger = logging.getLogger(__name__)
 
 
-def answering(setup: Setup, kind: "type[Answering] | None" = None) -> "Answering":
+def answering(setup: Setup, kind: type[Answering] | None = None) -> Answering:
     source = open_source(setup)
     parts, held_out = hold_out(setup, source.parts)
     answers = training_set.list_answers(parts, source.tokenizer, setup.config.max_answers)
@@ -47,7 +47,7 @@ def answering(setup: Setup, kind: "type[Answering] | None" = None) -> "Answering
     return (kind or Answering)(setup, TrainingData(parts, held_out, metadata, source.parent))
 
 
-def fine_tuning(setup: Setup, kind: "type[Answering] | None" = None) -> "Answering":
+def fine_tuning(setup: Setup, kind: type[Answering] | None = None) -> Answering:
     if not setup.config.init_from:
         raise UserError("Name the run to continue with --config.init_from=RUN.")
     return answering(setup, kind)

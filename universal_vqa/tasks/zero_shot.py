@@ -43,7 +43,7 @@ class CaptionBatch(NamedTuple):
     objectives: dict[str, pretraining.Cloze | pretraining.Pairing]
 
 
-def zero_shot(setup: Setup, kind: "type[ZeroShot] | None" = None) -> "ZeroShot":
+def zero_shot(setup: Setup, kind: type[ZeroShot] | None = None) -> ZeroShot:
     config, objectives = setup.config, _choose_objectives(setup.config)
     source = open_source(setup)
     grids = source.parts[0].store.extractor.settings.get("grids", ())

@@ -25,7 +25,7 @@ class Preemption:
         self._steps, self._steps_between, self._talked = 0, 1, time.monotonic()
         self.saved()
 
-    def __enter__(self) -> "Preemption":
+    def __enter__(self) -> Preemption:
         if threading.current_thread() is threading.main_thread():
             self._handlers = {number: signal.signal(number, self._note) for number in SIGNALS}
         return self

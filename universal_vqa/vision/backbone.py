@@ -43,7 +43,7 @@ def _settings(hub_model: HubModel) -> ResNetSettings:
         if config["model_type"] == "resnet" and config["hidden_act"] == "relu" and not variant:
             sizes = tuple(config["depths"]), tuple(config["hidden_sizes"]), config["embedding_size"]
             return ResNetSettings(*sizes, bottleneck=config["layer_type"] == "bottleneck")
-    except (KeyError, TypeError, AttributeError):
+    except KeyError, TypeError, AttributeError:
         pass
     raise hub_model.error(
         f"The config.json of {hub_model.origin} does not describe a plain ResNet."

@@ -61,7 +61,7 @@ def picture_format(file: BinaryIO) -> str:
     try:
         with Image.open(file, formats=FORMATS) as image:
             return image.format if image.format in FORMATS else "JPEG"  # a camera's MPO is one
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except OSError, ValueError, Image.DecompressionBombError:
         raise UserError(f"this is not a picture in {', '.join(FORMATS)} format.") from None
 
 
@@ -70,7 +70,7 @@ def picture_area(path: Path) -> int:
     try:
         with Image.open(path, formats=FORMATS) as image:
             return image.width * image.height
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except OSError, ValueError, Image.DecompressionBombError:
         return 0
 
 

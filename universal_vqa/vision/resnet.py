@@ -30,7 +30,7 @@ class ResNetSettings:
     stem_width: int = 64
     bottleneck: bool = True
 
-    def first_stages(self, count: int) -> "ResNetSettings":
+    def first_stages(self, count: int) -> ResNetSettings:
         return dataclasses.replace(self, depths=self.depths[:count], widths=self.widths[:count])
 
 

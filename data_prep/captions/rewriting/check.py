@@ -80,7 +80,9 @@ def objection(question: Doc, rewrite: Doc) -> str:
         return "no question"
     if before is None or before.framing.kind != after.framing.kind:
         return "other kind of question"
-    if len(before.terms) != len(after.terms) or not all(map(_agree, before.terms, after.terms)):
+    if len(before.terms) != len(after.terms) or not all(
+        map(_agree, before.terms, after.terms, strict=True)
+    ):
         return "other words"
     if _words_changed(question.text, rewrite.text) < 2:
         return "copy"

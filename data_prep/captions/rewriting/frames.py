@@ -39,7 +39,8 @@ FRAMES = {
     ),
     "what kind": Frame(
         ("Which kind of", "Which type of", "Which sort of"),
-        f"{_WHAT}(?: (?:kind|type|sort) of|(?! (?:person|season|size|shape) )(?= \\w+ (?:is|are) ))",
+        f"{_WHAT}(?: (?:kind|type|sort) of|"
+        "(?! (?:person|season|size|shape) )(?= \\w+ (?:is|are) ))",
     ),
     "where it happens": Frame(
         ("In what place", "In which place", "Where does", "Where do"),
@@ -81,7 +82,8 @@ FRAMES = {
     "whether this is": Frame(
         ("Is this a picture of", "Is this a photo of", "Would you call this"),
         "is (?:this|that|it)(?= an? )",
-        phrase=f"(?:does (?:this|that) look like|would you call this)(?= an? )|is this {PICTURE} of",
+        phrase=f"(?:does (?:this|that) look like|would you call this)(?= an? )"
+        f"|is this {PICTURE} of",
     ),
     "whether": Frame(
         ("Is it true that", "Do you think", "Would you say", "Does the picture show that"),

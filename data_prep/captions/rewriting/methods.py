@@ -151,8 +151,10 @@ class BackTranslation(Method):
     def prompts(self, questions: Sequence[str]) -> list[str]:
         languages = list(map(self._language, questions))
         english = ["English"] * len(questions)
-        abroad = self.leave(list(map(t5_prompts.translate, questions, english, languages)))
-        prompts = map(t5_prompts.translate, abroad, languages, english)
+        abroad = self.leave(
+            list(map(t5_prompts.translate, questions, english, languages, strict=True))
+        )
+        prompts = map(t5_prompts.translate, abroad, languages, english, strict=True)
         return [prompt if text else "" for prompt, text in zip(prompts, abroad, strict=True)]
 
     def hint(self, question: str) -> str:

@@ -21,7 +21,7 @@ def analyze(
     runs: Sequence[Path],
     out: Path,
     *,
-    pipeline: Callable[[], "Language"],
+    pipeline: Callable[[], Language],
     data_dir: Path | None,
     points: int,
     seed: int,
@@ -62,7 +62,7 @@ def _publish(path: Path, columns: Mapping[str, Mapping[str, Any]]) -> None:
             rows.append([label, *map(_cell, cells)])
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     for label, *cells in rows:
-        print(label.ljust(first), *map(str.rjust, cells, widths), sep="  ")
+        print(label.ljust(first), *map(str.rjust, cells, widths, strict=True), sep="  ")
     print(f"Written to {path}\n")
 
 
