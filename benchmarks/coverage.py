@@ -76,7 +76,7 @@ def coverage(world: World, trials: int, seed: int = 0) -> tuple[float, float]:
         first, second = world.draw(rng)
         found = estimate(first).interval, difference(first, second).interval
         held += [low <= x <= high for (low, high), x in zip(found, world.truths, strict=True)]
-    return tuple(100 * held / trials)
+    return 100 * held[0] / trials, 100 * held[1] / trials
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the narrow recipes add: ground coordinates, an order of the regions, SOAP, a curriculum."""
+"""What the narrow recipes add: ground coordinates, an order of the regions, and SOAP."""
 
 import json
 import random

@@ -23,18 +23,19 @@ How many mirrors can be seen? | How many mirrors can you see?
 Is there a plane next to a couch? | Can you see an airplane beside a sofa?
 Is there a man wearing a hat? | Is there a man who wears a hat?
 What is the woman holding? | What does the woman hold?
-Are there exactly two cats? | Are there exactly 2 cats?
+Are there exactly two cats? | Can you see exactly 2 cats?
 Does this look like a kitchen? | Is this a picture of a kitchen?
 """
 DIFFERENT = """
 Is there a cat? | is there a  cat ? | copy
+Are there exactly two cats? | Are there exactly 2 cats? | copy
 Is there a cat? |  | no question
 Is there a cat? | There is a cat. | no question
 Is there a cat? | Is there a hat? | other words
 Is there a cat? | Is there a black cat? | other words
 Is there a cat? | Is this a cat? | other kind of question
 Is there a dog? | Are there dogs? | other words
-Is this a toilet? | Is this toilet? | other words
+Is this a toilet? | Is this toilet? | other kind of question
 Where is the cat? | What is the cat? | other kind of question
 What color is the cat? | What is the cat? | other kind of question
 Is it true that the cat is not black? | Is it true that the cat is black? | other words
@@ -42,14 +43,14 @@ Is there a cat? | Isn't there a cat? | no question
 Are there exactly two cats? | Are there exactly three cats? | other words
 Is the cat on the dog? | Is the dog on the cat? | other words
 Is the cat on the bed? | Is the cat under the bed? | other words
-What is on the table? | What is the table on? | other words
-What is the man holding? | What is holding the man? | other words
+What is on the table? | What is the table on? | other kind of question
+What is the man holding? | What is holding the man? | other kind of question
 What is eating? | What is eaten? | other words
 What is the cat? | What is the cat? What is the cat? | other words
 Are there exactly two cats? | Is there exactly two cats? | ungrammatical
 How many dogs are on a bed? | How many dogs is on a bed? | ungrammatical
 What are the boys flying? | What are the boys who fly? | ungrammatical
-What is the color of the bus? | What color the bus? | ungrammatical
+What is the color of the bus? | What color the bus? | other kind of question
 Is the man holding a kite? | Does the man holding a kite? | ungrammatical
 """
 
@@ -76,7 +77,7 @@ class Script:
     def __init__(self, changes):
         self.changes, self.prompts = changes, []
 
-    def __call__(self, prompts, temperature=0, seed=0):
+    def __call__(self, prompts, openings=(), hints=()):
         self.prompts += prompts
         texts = [prompt.partition(": ")[2] for prompt in prompts]
         for old, new in self.changes.items():
@@ -89,7 +90,7 @@ def scripts(monkeypatch):
     scripts = {
         "reword": Script({"Is there": "can you see", "cat": "hat"}),
         "out": Script({"couch": "canapé"}),
-        "back": Script({"canapé": "sofa"}),
+        "back": Script({"canapé": "sofa", "Is there a sofa": "Do you see a sofa"}),
     }
     monkeypatch.setattr(methods, "open_generator", scripts.__getitem__)
     return scripts
@@ -105,21 +106,22 @@ def test_good_rewrites_follow_their_image_and_the_rest_are_counted(scripts, nlp,
         pair(1, "Is there a cat?", "no"),
         pair(1, "Is there a bird?", method="qasrl"),
         pair(2, "Is there a couch?", "no"),
-        pair(2, "Is there a sofa?", "no", method="rule"),
+        pair(2, "Do you see a sofa?", "no", method="rule"),
     ]
     options = Rewriting("reword", "back", "out", ("French",))
     assert list(stream.rewritten(pairs, options, nlp, 0)) == [
         *pairs[:3],
         pair(1, "Can you see a couch?", method="paraphrase"),
-        pair(1, "Is there a sofa?", method="back_translation"),
+        pair(1, "Do you see a sofa?", method="back_translation"),
         *pairs[3:],
         pair(2, "Can you see a couch?", "no", method="paraphrase"),
     ]
     assert scripts["out"].prompts[0] == "translate English to French: Is there a couch?"
     assert scripts["back"].prompts[0] == "translate French to English: Is there a canapé?"
     assert caplog.messages == [
-        "paraphrase: kept 2 of 3 (67%); dropped: other words 1",
-        "back_translation through French: kept 1 of 3 (33%); dropped: copy 1, asked already 1",
+        "paraphrase: kept 2 of 3 (67%), from 5 texts; dropped: other words 1",
+        "back_translation through French: kept 1 of 3 (33%), from 5 texts; "
+        "dropped: copy 1, asked already 1",
     ]
 
 
@@ -158,7 +160,9 @@ def parse(flags):
 
 def test_flags():
     assert not parse("") and parse("--rewrite") == STOCK
-    assert parse("--rewrite --translator run") == Rewriting(STOCK.paraphraser, "run")
+    assert parse("--rewrite --translator run") == Rewriting(
+        STOCK.paraphraser, "run", prompt=STOCK.prompt
+    )
     spanish = parse("--rewrite --languages es,german")
     assert (spanish.languages, spanish.outbound) == (("Spanish", "German"), "")
     for flags in ("--languages klingon", "--rewrite_share 0", "--outbound_translator t5"):

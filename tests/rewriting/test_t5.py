@@ -71,10 +71,10 @@ def test_t5_matches_its_golden(name, reference):
         return model.encode(source)[:, 0], model(source, source[:, :1])[:, 0]
 
     wanted = golden["greedy_ids"][:, 1:]
-    limits, noise = np.full(len(ids), wanted.shape[1]), np.zeros((*wanted.shape, 1), "f4")
+    limits, free = np.full(len(ids), wanted.shape[1]), np.zeros(wanted.shape, np.int32)
     with jax.default_matmul_precision("highest"):
         encoded, logits = first_step(model)
-        written = generate(*nnx.split(model), source, limits, noise)
+        written = generate(*nnx.split(model), source, limits, free, free, 0.0)
     np.testing.assert_allclose(encoded, golden["mid/encoder_first_token"], atol=1e-4)
     top = np.take_along_axis(np.asarray(logits), golden["top_ids"], 1)
     np.testing.assert_allclose(top, golden["top_logits"], atol=1e-3)
@@ -94,27 +94,26 @@ def test_distances_fall_into_the_published_buckets():
 def test_cached_decoding_agrees_with_a_whole_pass_whatever_the_padding(tiny):
     model, rng = tiny[0], np.random.default_rng(1)
     sentences = [[*rng.integers(3, len(PIECES), size), END] for size in rng.integers(1, 6, 16)]
-    noise = rng.gumbel(0, 3, (16, 7, len(PIECES))).astype("f4")
-    limits = np.array([0, 2, *[7] * 14])
-    written = np.asarray(generate(*nnx.split(model), padded(sentences, 16, 11), limits, noise))
+    forced = np.zeros((16, 7), np.int32)
+    forced[2:9, :2], forced[9, :2], forced[10] = rng.integers(3, 9, (7, 2)), [4, END], 5
+    limits, source = np.array([0, 2, *[7] * 14]), padded(sentences, 16, 11)
+    written = np.asarray(generate(*nnx.split(model), source, limits, forced, forced, 0.0))
 
     logits = nnx.jit(lambda model: model(padded(sentences, 16, 6), written))(model)
-    ranked = np.argsort(-np.asarray(logits), 2)
-    scores = np.take_along_axis(np.asarray(logits), ranked, 2) + noise
-    chosen = np.take_along_axis(ranked, scores.argmax(2, keepdims=True), 2)[..., 0]
+    chosen = np.where(forced == PADDING, np.argmax(logits, 2), forced)
     has_ended = np.cumsum(chosen == END, 1) - (chosen == END) > 0
     is_open = ~has_ended & (np.arange(7) < limits[:, None])
     assert has_ended[2:].any() and is_open[:, -1].any()
     np.testing.assert_array_equal(written, np.where(is_open, chosen, PADDING))
 
 
-def test_a_sample_follows_from_its_prompt_and_the_seed(tiny):
-    write = Generator(*tiny, batch_size=4)
-    prompts = [f"is the {a} on the {b}?" for a in ("cat", "dog", "red cat") for b in ("bed", "dog")]
-    texts = write(prompts, temperature=5, seed=1)
-    assert len(set(texts)) > 2
-    assert write(["the cat " * 100, *prompts[::-1]], temperature=5, seed=1) == ["", *texts[::-1]]
-    assert write(prompts, temperature=5, seed=2) != texts
+def test_a_hinted_token_is_favoured_until_it_has_been_written(tiny):
+    source, free = padded([[5, 6, END]], 1, 4), np.zeros((1, 3), np.int32)
+    arguments = *nnx.split(tiny[0]), source, np.array([3]), free
+    first = int(generate(*arguments, free, 0.0)[0, 0])
+    hints = [token for token in (7, 8, 9) if token != first][:2]
+    written = generate(*arguments, np.array([[*hints, PADDING]]), 1e3)
+    assert sorted(written[0, :2].tolist()) == hints
 
 
 def test_a_checkpoint_as_newer_libraries_save_it(tmp_path):

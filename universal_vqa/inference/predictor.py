@@ -236,7 +236,9 @@ class Predictor:
                 rows = self.spec.trim(self.encode([text for _, text in able]), exact=False)
                 answers, scores, _ = self._rank(rows, [seen for seen, _ in able], beams, encoded)
                 sure = confidences(self.calibration, self.spec, rows, np.asarray(scores[:, 0]))
-                ranked = zip(answers[:, :top], scores.tolist(), sure.tolist(), strict=True)
+                ranked = zip(
+                    np.asarray(answers)[:, :top], scores.tolist(), sure.tolist(), strict=True
+                )
             for seen, _ in batch:
                 if isinstance(seen, UserError):
                     yield seen

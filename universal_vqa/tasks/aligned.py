@@ -128,7 +128,7 @@ def frozen_arrays(meanings: Meanings, vocabulary: Vocabulary, sample: Regions) -
     regions = np.asarray(unit(sample.features[sample.mask].astype(np.float32)))
     sides = np.asarray(side_code(sample.boxes[sample.mask]))
     usual = np.linalg.lstsq(sides, regions, rcond=1e-4)[0]
-    answers = np.asarray(unit(meanings.of_answers(vocabulary.answers)))
+    answers = np.asarray(unit(jnp.asarray(meanings.of_answers(vocabulary.answers))))
     answers = answers - answers.mean(0)
     answers /= ((regions - sides @ usual)[::7] @ answers.T).std() + 1e-6
 

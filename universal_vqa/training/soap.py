@@ -18,7 +18,7 @@ Squares = dict[str, Float[Array, "N N"]]  # for the "rows" and the "columns" of 
 
 
 class SoapState(NamedTuple):
-    count: Int[Array, ""]
+    steps: Int[Array, ""]
     momentum: optax.Updates
     variance: optax.Updates  # of the rotated gradient
     covariances: optax.Updates  # `Squares` for each array
@@ -46,7 +46,7 @@ def soap(
     def update(
         gradients: optax.Updates, state: SoapState, params: optax.Params | None = None
     ) -> tuple[optax.Updates, SoapState]:
-        count, bases = state.count + 1, state.bases
+        count, bases = state.steps + 1, state.bases
         momentum = optax.tree.update_moment(gradients, state.momentum, b1, 1)
         rotated = jax.tree.map(_rotate, gradients, bases)
         variance = optax.tree.update_moment(rotated, state.variance, b2, 2)
@@ -60,7 +60,7 @@ def soap(
             jax.tree.map(squares, gradients), state.covariances, b2, 1
         )
         bases = jax.lax.cond(
-            state.count % refresh_every == 0,
+            state.steps % refresh_every == 0,
             lambda: jax.tree.map(lambda x: jnp.linalg.eigh(x)[1], covariances),
             lambda: bases,
         )

@@ -84,12 +84,9 @@ def objection(question: Doc, rewrite: Doc) -> str:
         map(_agree, before.terms, after.terms, strict=True)
     ):
         return "other words"
-    if _words_changed(question.text, rewrite.text) < 2:
-        return "copy"
-    is_sound = _is_grammatical(rewrite, after) and _keeps_its_build(
-        question, rewrite, before, after
-    )
-    return "" if is_sound else "ungrammatical"
+    if not (_is_grammatical(rewrite, after) and _keeps_its_build(question, rewrite, before, after)):
+        return "ungrammatical"
+    return "copy" if _words_changed(question.text, rewrite.text) < 2 else ""
 
 
 def leaks(question: str, rewrite: str, answer: str) -> bool:
