@@ -26,7 +26,7 @@ def guess_blindly(pairs: Iterable[Pair]) -> dict[str, float]:
     questions, answers = zip(*asked, strict=True)
     half = len(asked) // 2
     words = CountVectorizer(ngram_range=(1, 3), token_pattern=r"\w+")
-    model = make_pipeline(words, LogisticRegression(solver="liblinear"))
+    model = make_pipeline(words, LogisticRegression(max_iter=1000))
     model.fit(questions[:half], answers[:half])
     return {
         "questions": len(asked),

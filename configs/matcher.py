@@ -10,7 +10,7 @@ from universal_vqa.defaults import answering_defaults, apply_ablation
 
 def get_config(arguments: str = "") -> ConfigDict:
     config = answering_defaults(arguments, model="matcher")
-    config.network.update(width=128, dropout=0.2)
+    config.network.update(width=128, kinds=128, dropout=0.2)
     config.spatial_code = "none"  # anything added to a region would take it out of the shared space
     config.priming_steps = 600  # on the primer; with 0 it has only the data's own answers
     config.update(loss="softmax", epochs=6, batch_size=32, patience=0, max_tokens=16)

@@ -49,6 +49,7 @@ What is eating? | What is eaten? | other words
 What is the cat? | What is the cat? What is the cat? | other words
 Are there exactly two cats? | Is there exactly two cats? | ungrammatical
 How many dogs are on a bed? | How many dogs is on a bed? | ungrammatical
+What is the color of the benches? | What color is the benches? | ungrammatical
 What are the boys flying? | What are the boys who fly? | ungrammatical
 What is the color of the bus? | What color the bus? | other kind of question
 Is the man holding a kite? | Does the man holding a kite? | ungrammatical

@@ -8,6 +8,7 @@ data lacks.
 import collections
 import dataclasses
 import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,6 +36,7 @@ from universal_vqa.text import primer
 COMMON_WORDS = 12_000
 MEASURED_IMAGES = 512
 LESSONS, LESSONS_AT_ONCE, PRIMING_RATE = 16_384, 64, 1e-2
+UNLISTED = 0.02  # the share of a kind that goes to the answers outside it
 ASSENT = {"yes": 1, "no": -1}
 
 
@@ -63,6 +65,8 @@ class Aligned(Answering):
         sample = self.examples.regions(np.arange(0, images, -(-images // MEASURED_IMAGES)))
         arrays = fresh | Answering.pretrained(self, fresh)  # without the priors of captions
         arrays |= frozen_arrays(self._meanings, self.spec.vocabulary, self.spec.visible(sample))
+        if self.lessons:
+            arrays["first_priors"] = first_priors(self.spec.vocabulary, config.network.kinds)
         if self.lessons and not config.init_from:
             arrays |= primed(self.model_def, arrays, self.lessons, config.priming_steps)
         return arrays
@@ -138,7 +142,11 @@ def frozen_arrays(meanings: Meanings, vocabulary: Vocabulary, sample: Regions) -
     words, senses = interpolate(asked, known, answers), senses[len(answers) :, :SENSE_WIDTH]
     words[:2] = senses[:2] = 0
     senses = np.pad(senses, [(0, 0), (0, SENSE_WIDTH - senses.shape[1])])
+    stems = [stem(text) for text in (*vocabulary.answers, *vocabulary.words)]
+    numbers = np.unique(stems, return_inverse=True)[1].astype(np.float32)
     return {
+        "answer_stems": numbers[: len(answers)],
+        "stems": numbers[len(answers) :],
         "senses": senses.astype(np.float16),
         "word_meanings": words.astype(np.float16),
         "answer_meanings": answers.T,
@@ -147,8 +155,26 @@ def frozen_arrays(meanings: Meanings, vocabulary: Vocabulary, sample: Regions) -
     }
 
 
+def stem(text: str) -> str:
+    """Of its last word, without an ending that may be a plural's."""
+    return re.sub(r"(?<=\w\w)[es]+$", "", text.rpartition(" ")[2])
+
+
+def first_priors(vocabulary: Vocabulary, kinds: int) -> Float[np.ndarray, "K A"]:
+    """The primer's kinds, as logits. The other kinds start even, and are the data's to fill."""
+    ids, shares = _answer_ids(vocabulary), np.zeros((kinds, len(vocabulary.answers)), np.float32)
+    for row, kind in zip(shares, primer.kinds(), strict=False):
+        for answer, share in kind.items():
+            row[ids[normalised(answer)]] += share
+    return np.log(shares + UNLISTED / len(ids))
+
+
+def _answer_ids(vocabulary: Vocabulary) -> dict[str, int]:
+    return {normalised(answer): i for i, answer in reversed(list(enumerate(vocabulary.answers)))}
+
+
 def encode_lessons(lessons: Sequence[primer.Lesson], vocabulary: Vocabulary) -> Rows:
-    ids = {normalised(answer): i for i, answer in reversed(list(enumerate(vocabulary.answers)))}
+    ids = _answer_ids(vocabulary)
     answers = np.array([[ids[normalised(lesson.answer)]] for lesson in lessons], np.int32)
     rows = vocabulary.encode_texts(lesson.question for lesson in lessons)
     return rows._replace(tokens=rows.tokens[:, : rows.lengths.max()], answers=answers)
@@ -156,7 +182,7 @@ def encode_lessons(lessons: Sequence[primer.Lesson], vocabulary: Vocabulary) -> 
 
 def lesson_loss(model: Matcher, lessons: Rows) -> Float[Array, " B"]:
     mask = jnp.arange(lessons.tokens.shape[1]) < lessons.lengths[:, None]
-    logits = model.expected(model.read(jnp.asarray(lessons.tokens), mask).question)
+    logits = model.read(jnp.asarray(lessons.tokens), mask).expected
     return optax.softmax_cross_entropy_with_integer_labels(logits, lessons.answers[:, 0])
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 CHOICE, SLOT, EITHER = (re.compile(p) for p in (r"\(([^()]*)\)", r"\{(\w+)\}", r"<(\w+)>"))
+TAIL_SHARE = 0.25  # of the questions go on to say where, which does not change their kind
 FLATNESS = 2  # a kind's answer number n has a weight of 1 / (n + FLATNESS)
 
 
@@ -18,8 +19,16 @@ class Lesson(NamedTuple):
 
 def answers() -> list[str]:
     """All that it knows."""
-    listed = (entry for kind in _read()[0] for entry in _shares(kind))
-    return list(dict.fromkeys(answer for entry in listed for answer in entry.split("/")))
+    return list(dict.fromkeys(answer for kind in kinds() for answer in kind))
+
+
+def kinds() -> list[dict[str, float]]:
+    """Those that are asked for, each as its answers with their shares."""
+    asked = (kind for own, form in _read()[1] for kind in (own, *EITHER.findall(form)))
+    return [
+        {answer: share for entry, share in _shares(kind).items() for answer in entry.split("/")}
+        for kind in dict.fromkeys(asked)
+    ]
 
 
 def lessons(count: int) -> list[Lesson]:
@@ -36,6 +45,8 @@ def _lesson(kind: str, form: str, rng: random.Random) -> Lesson:
         first = _draw(either[1], rng)
         both = first.split("/") if "/" in first else [first, _draw(either[1], rng)]
         form, answer = EITHER.sub(" or ".join(rng.sample(both, 2)), form), rng.choice(both)
+    if rng.random() < TAIL_SHARE:
+        form += f" {_draw('near', rng)} the {_draw('thing', rng)}"
     return Lesson(" ".join(form.split()), answer)
 
 

@@ -118,6 +118,10 @@ def _is_main_verb(token: Token) -> bool:
     return is_finite and (token.i < 2 or token.nbor(-1).text not in RELATIVES)
 
 
+def _is_plural_subject(token: Token) -> bool:
+    return token.dep_ == "nsubj" and token.tag_ == "NNS"
+
+
 def _terms(doc: Doc, body: Sequence[Token]) -> list[Term]:
     phrases = {match.start(): match for match in PHRASES.finditer(doc.text)}
     terms, end = [], 0
@@ -154,5 +158,7 @@ def _is_grammatical(doc: Doc, meaning: Meaning) -> bool:
     if form == "clause" and (verbs[0].idx == meaning.framing.end + 1 or verbs[0] == doc[-2]):
         return False
     if verbs and (verbs[0].text in HELPERS) != any(t.tag_ == "VB" for t in doc[verbs[0].i + 1 :]):
+        return False
+    if verbs and verbs[0].text == "is" and any(map(_is_plural_subject, verbs[0].children)):
         return False
     return not any(first == second for first, second in itertools.pairwise(_words(doc.text)))
