@@ -5,7 +5,7 @@
     logit[a]    = log sum_k kind[k] prior[k, a]         what the wording alone suggests
                 + sum_t echo[t] (word t names a)        few questions hold their own answer
                 + meaning(a) . sum_g trust[g] glimpse g
-                + assent[a] sum_t claim[t] found[t]     for yes and no
+                + log sigmoid(± sum_t claim[t] found[t])     for yes and no
 
 A small network reads the question, and gives `kind`, `echo`, `focus`, `zoom`, `trust` and `claim`.
 It chooses among kinds of answer and never among answers, and nothing that it learns is multiplied
@@ -93,7 +93,8 @@ class Matcher(nnx.Module):
         found = jnp.tanh((evidence.mean(2) + self.finding(evidence)[..., 0]) / 2 - 0.5)
         verdict = (claim * found).sum(1, keepdims=True) + lean
 
-        logits = expected + seen @ self.answer_meanings[...] + verdict * self.assent[...]
+        assent = jax.nn.log_sigmoid(2 * verdict * self.assent[...]) + jnp.log(2)  # 0 for the others
+        logits = expected + seen @ self.answer_meanings[...] + assent
         return Output(logits, {"region_attention": attention[:, -1:]})
 
     def read(self, tokens: Int[Array, "B T"], mask: Bool[Array, "B T"]) -> Reading:

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 import random
 import re
 from pathlib import Path
@@ -40,13 +41,19 @@ def lessons(count: int) -> list[Lesson]:
 def _lesson(kind: str, form: str, rng: random.Random) -> Lesson:
     while CHOICE.search(form):
         form = CHOICE.sub(lambda found: rng.choice(found[1].split("|")), form)
-    form, answer = SLOT.sub(lambda found: _draw(found[1], rng), form), _draw(kind, rng)
+    if rng.random() < TAIL_SHARE:
+        form += " {near} the {thing}"
+    answer = _draw(kind, rng)
+
+    def other_than_answer(slot: re.Match) -> str:
+        drawn = (_draw(slot[1], rng) for _ in itertools.count())
+        return next(word for word in drawn if word.split()[-1] != answer.split()[-1])
+
+    form = SLOT.sub(other_than_answer, form)
     if either := EITHER.search(form):
         first = _draw(either[1], rng)
         both = first.split("/") if "/" in first else [first, _draw(either[1], rng)]
         form, answer = EITHER.sub(" or ".join(rng.sample(both, 2)), form), rng.choice(both)
-    if rng.random() < TAIL_SHARE:
-        form += f" {_draw('near', rng)} the {_draw('thing', rng)}"
     return Lesson(" ".join(form.split()), answer)
 
 
