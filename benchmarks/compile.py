@@ -4,7 +4,8 @@
 
 It needs only the `cuda` extra. `kernels` is the number of launches: fusions, library calls and
 copies, with a loop's body counted once a trip. Memory is what XLA plans for one card. Nothing is
-autotuned, so a real card may choose other kernels for its products.
+autotuned, so a real card may choose other kernels for its products. cuDNN plans its fused attention
+only beside a card, so attention is compiled in its plain form.
 """
 
 import argparse
@@ -44,7 +45,7 @@ from universal_vqa.checkpoints.siglip_files import SIGLIP
 from universal_vqa.config import load_config
 from universal_vqa.data.loader import Questions
 from universal_vqa.inference.extraction import PIXEL_KINDS, Extraction, compile_regions
-from universal_vqa.layers.kernels import tracing_for
+from universal_vqa.layers.kernels import attention, tracing_for
 from universal_vqa.layers.state import Weights
 from universal_vqa.models import MODELS
 from universal_vqa.parallel.mesh import Mesh
@@ -263,6 +264,7 @@ def main() -> None:
     parser.add_argument("--programs", nargs="+", help="of step, evaluation, mesh and extraction")
     parser.add_argument("--batch", type=int, default=64, help="for each card")
     arguments, failures = parser.parse_args(), 0
+    attention.FUSED_WIDTHS = range(0)
     with tempfile.TemporaryDirectory() as root:
         for card, model in itertools.product(arguments.cards, arguments.models):
             for names, lower in programs(CARDS[card], model, arguments, Path(root)):

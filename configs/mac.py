@@ -18,7 +18,7 @@ from universal_vqa.defaults import (
 def get_config(arguments: str = "") -> ConfigDict:
     config = answering_defaults(arguments, model="mac")
     config.network.update(word_width=300, question_width=256, steps=12)
-    config.network.update(dropout=0.15, question_dropout=0.08)
+    config.network.update(dropout=0.15, question_dropout=0.08, blank=False)
     # Its code has one right answer for each question, and these datasets have several.
     config.loss = ByKind(config, "softmax", vqa1="bce", vqa2="bce", cvqa="bce", vqacp2="bce")
     config.update(epochs=25, batch_size=64)
@@ -32,5 +32,10 @@ def get_config(arguments: str = "") -> ConfigDict:
         cpu_recipe(config)
     if config.size == "narrow":
         narrow_recipe(config, epochs=6)
+        config.network.update(steps=6, blank=True)
+    if config.size == "demo":
+        narrow_recipe(config, epochs=3, rate=1e-2)
+        config.batch_size = 128
+        config.network.update(word_width=16, question_width=24, steps=3, blank=True)
     apply_ablation(config)
     return config

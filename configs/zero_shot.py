@@ -46,6 +46,8 @@ def get_config(arguments: str = "") -> ConfigDict:
     if config.size == "small" and is_encoder:
         config.network.update(dropout=0.1, init_std=0.08)
         config.optimizer.rate = 1e-3
+    if config.model == "matcher":
+        config.epochs = 10
     if config.size == "demo":
         config.update(epochs=16, batch_size=64, max_tokens=14)
     if config.demo:

@@ -31,7 +31,8 @@ from universal_vqa.models.question import QuestionEncoder
 class Mac(nnx.Module):
     """Memory, attention and composition. The defaults are those of its authors' code.
 
-    `question_width` is that of each direction, and everything else has twice as much.
+    `question_width` is that of each direction, and everything else has twice as much. `blank`
+    is not theirs. It adds a region of nothing, so that a read says how many objects it found.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Mac(nnx.Module):
         steps: int = 12,
         dropout: float = 0.15,
         question_dropout: float = 0.08,
+        blank: bool = False,
         rngs: nnx.Rngs,
     ):
         width = 2 * question_width
@@ -55,7 +57,7 @@ class Mac(nnx.Module):
         )
         self.question_dropout = Dropout(question_dropout, rngs=rngs)
         self.dropout = Dropout(dropout, rngs=rngs)
-        self.stem = linear(sizes.features)
+        self.stem, self.blank = linear(sizes.features), blank
         self.first_memory = nnx.Param(jax.random.normal(rngs.params(), (width,), jnp.float32))
         self.control = ControlUnit(width, steps, rngs=rngs)
         self.read = ReadUnit(width, dropout, rngs=rngs)
@@ -66,13 +68,15 @@ class Mac(nnx.Module):
     def __call__(self, batch: Batch) -> Output:
         w, q = self.question(batch)
         q = self.question_dropout(q)
-        k = self.stem(batch.regions)
+        after = [(0, 0), (0, int(self.blank))]
+        k = self.stem(jnp.pad(batch.regions, [*after, (0, 0)]))
+        mask = jnp.pad(batch.region_mask, after, constant_values=True)
         c, word_attention = self.control(w, q, batch.token_mask)  # [B, S, H]
 
         m = jnp.broadcast_to(self.first_memory[...].astype(q.dtype), q.shape)
         kept = self.dropout(jnp.ones_like(m))  # one mask for all steps
         memories, region_attention = [], []
-        knowledge = self.read.project(k, batch.region_mask, steps=c.shape[1])
+        knowledge = self.read.project(k, mask, steps=c.shape[1])
         for k_i, c_i in zip(knowledge, jnp.unstack(c, axis=1), strict=True):
             r, attention = self.read(kept * m, k_i, c_i)
             m = self.write(m, r)
@@ -83,7 +87,7 @@ class Mac(nnx.Module):
         internals = {
             "question": q,
             "word_attention": word_attention,
-            "region_attention": jnp.stack(region_attention, 1),
+            "region_attention": jnp.stack(region_attention, 1)[..., : batch.regions.shape[1]],
             "memories": jnp.stack(memories, 1),
         }
         return Output(self.classifier(self.dropout(hidden)), internals)

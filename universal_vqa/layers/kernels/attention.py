@@ -7,11 +7,13 @@ from jaxtyping import Array, Bool, Float
 from universal_vqa.layers import kernels
 from universal_vqa.layers.attention import masked_softmax
 
+FUSED_WIDTHS = range(8, 129, 8)  # of a head
+
 
 def is_fused(head_width: int, dtype: jnp.dtype) -> bool:
     """It also needs sequences of even length."""
     has_kernel = kernels.backend() == "gpu" and kernels.compute_capability() >= 8
-    return has_kernel and dtype == jnp.bfloat16 and head_width % 8 == 0 and head_width <= 128
+    return has_kernel and dtype == jnp.bfloat16 and head_width in FUSED_WIDTHS
 
 
 def attention(
