@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks.random_pictures import save_backbone
 from tests.helpers import uvqa
 from universal_vqa import cli
 from universal_vqa.config import load_config
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# A public release or a pretrained model, apart from the pyramid's ResNet, which has a stand-in.
+FIRST = [ROOT / "README.md", ROOT / "docs/walkthrough.md"]  # the others use their runs
+PAGES = list(dict.fromkeys([*FIRST, *sorted(ROOT.glob("docs/*.md"))]))
+# A public release or a pretrained model, apart from SigLIP, which has a stand-in.
 DOWNLOADS = re.compile(r"CLEVR_v1|clevr-dataset-gen|vqa2|gqa|cogent|coco|detector|rewriter|blip")
 FULL_SIZE = re.compile(r"(ramen_clevr|universal)\.py(?!:)|dataset=clevr")  # on a public release
 # A sweep and a server start processes, and have tests of their own.
@@ -41,12 +41,12 @@ def commands_without_downloads():
     return list(found.values())
 
 
-def lessened(command, backbone):
+def lessened(command):
     line = " ".join(command)
     if command[0] == "generate":
         return [*command, "--scenes=40"]
-    if "pooled_pyramid" in command:
-        return [*command, "--from", backbone, "--size=32"]
+    if "siglip" in command:
+        return [*command, "--from", ROOT / "tests/fixtures/tiny_siglip", "--grids=1,3"]
     if command[0] == "train":
         demo = ["--config.demo.scenes=40"] if "demo" in line else []
         return [*command, *demo, "--config.epochs=1", "--config.batch_size=16"]
@@ -79,9 +79,9 @@ def test_commands_that_need_no_download_run(tmp_path, monkeypatch, pipeline):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("UNIVERSAL_VQA_DATA", str(tmp_path / "data"))
     write_shop(tmp_path)
-    backbone, commands = save_backbone(tmp_path / "resnet"), commands_without_downloads()
+    commands = commands_without_downloads()
     for command in commands:
-        uvqa(*lessened(command, backbone))
+        uvqa(*lessened(command))
     trained = [command for command in commands if command[0] == "train"]
     assert len(list(tmp_path.glob("runs/*/results.json"))) == len(trained) > 5
 

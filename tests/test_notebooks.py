@@ -8,7 +8,6 @@ import pytest
 from nbclient import NotebookClient
 from PIL import Image
 
-from benchmarks.random_pictures import save_backbone
 from tests.helpers import TINY
 
 COLAB = Path(__file__).parent.parent / "colab"
@@ -48,7 +47,7 @@ def test_learn_from_captions(pipeline, tmp_path):
         Image.new("RGB", (40 + number, 40), colour).save(tmp_path / f"{number}.png")
         rows.append(f"{number}.png,A {colour} chair stands next to a table.")
     (tmp_path / "captions.csv").write_text("\n".join(rows))
-    small = [f"--from={save_backbone(tmp_path / 'resnet')}", "--size=32", "--grids=1,2"]
+    small = [f"--from={Path(__file__).parent / 'fixtures/tiny_siglip'}", "--grids=1,2"]
     values = {
         "CAPTIONS": "captions.csv",
         "PICTURE": "0.png",
@@ -57,7 +56,7 @@ def test_learn_from_captions(pipeline, tmp_path):
     settings = ["--config.epochs=1", "--config.batch_size=8"]
     printed, shown = execute("learn_from_captions", tmp_path, SETTINGS=settings, **values)
     (result,) = json.loads((tmp_path / "runs/shop/results.json").read_text())
-    assert (result["features"], result["model"]) == ("pooled_pyramid", "encoder")
+    assert (result["features"], result["model"]) == ("siglip", "matcher")
     assert "zero_shot" in result and "What color is the chair? " in printed
     assert len([data for data in shown if "image/png" in data]) == 2
 

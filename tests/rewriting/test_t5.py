@@ -12,7 +12,7 @@ from universal_vqa.errors import UserError
 from universal_vqa.inference.generator import open_model
 from universal_vqa.text.t5 import END, PADDING, distance_bucket
 from universal_vqa.text.t5_checkpoint import read_t5
-from universal_vqa.text.t5_decoding import Generator, generate, padded
+from universal_vqa.text.t5_decoding import generate, padded
 
 PIECES = ["<pad>", "</s>", "<unk>", "?", "▁is", "▁the", "▁cat", "▁dog", "▁red", "▁on", "▁bed", "▁"]
 CONFIG = {
