@@ -44,8 +44,10 @@ def get_config(arguments: str = "") -> ConfigDict:
     if config.size == "small":
         config.update(epochs=30, max_answers=1_000, max_tokens=14, finest_grid=3)
     if config.size == "small" and is_encoder:
-        config.network.update(dropout=0.1, init_std=0.08)
-        config.optimizer.rate = 1e-3
+        # Balanced yes/no pairs reward only a match of word and picture, which neither shows alone.
+        # With Adam and the answer loss alone, a few hundred pictures leave it at chance.
+        config.tasks, config.network.dropout = ("swa", "itm"), 0.1
+        config.optimizer.update(name="soap", rate=3e-3)
     if config.model == "matcher":
         config.epochs = 10
     if config.size == "demo":

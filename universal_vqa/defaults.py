@@ -79,7 +79,6 @@ def answering_defaults(arguments: str, *, model: str) -> ConfigDict:
     config.features = ""
     config.spatial_code = ""  # grid, position, ground or none
     config.sort_regions = False  # from left to right
-    config.curriculum = 0.0  # the share of the run over which longer and longer questions join
     config.levels = ()  # the grids of a patch pyramid to use; by default all that were extracted
     config.train_splits = ()  # each as SPLIT, or as DATASET/SPLIT
     config.eval_splits = ()

@@ -1,6 +1,6 @@
 import numpy as np
 
-from universal_vqa.data.sampler import mixture, short_first, shuffled, some_of_each
+from universal_vqa.data.sampler import mixture, shuffled, some_of_each
 
 
 def epoch(sampler, number):
@@ -26,11 +26,3 @@ def test_each_epoch_takes_other_questions_of_each_image():
     epochs = [epoch(sampler, number) for number in range(3)]
     assert all(sorted(images[rows]) == [0, 1, 1, 2, 2] for rows in epochs)
     assert {row for rows in epochs for row in rows} == set(range(9))
-
-
-def test_a_curriculum_begins_with_the_shortest_and_ends_as_a_shuffle():
-    rows, lengths = np.arange(200), np.arange(200)[::-1]
-    sampler = short_first(rows, lengths, passes=2, seed=0)
-    first, second, third = (epoch(sampler, number) for number in range(3))
-    assert lengths[first[:20]].max() < 30 and lengths[first].max() < 110 < lengths[second].max()
-    assert third == epoch(shuffled(rows, seed=0), 2)

@@ -72,8 +72,7 @@ def upgrade_config(config: Mapping[str, Any]) -> dict[str, Any]:
     is_published = not new["network"].items().isdisjoint(PUBLISHED_WIDTHS.items())
     new["size"] = "demo" if demo or config.get("generator") else "" if is_published else None
     if "model" in config:
-        new |= {"ablation": None, "dataset_kind": "", "without": ""}
-        new |= {"sort_regions": False, "curriculum": 0.0}
+        new |= {"ablation": None, "dataset_kind": "", "without": "", "sort_regions": False}
     return new | {"epoch_share": 1.0}
 
 

@@ -1,7 +1,7 @@
 """The order of training examples: endless Grain datasets of row numbers, fixed by a seed."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import grain
@@ -11,8 +11,6 @@ from jaxtyping import Bool, Int
 from universal_vqa.errors import UserError
 
 Indices = Int[np.ndarray, " Q"]
-
-FIRST_POOL = 0.1  # the share of the questions with which a curriculum begins
 
 
 class Sampler(NamedTuple):
@@ -26,31 +24,13 @@ def shuffled(rows: Indices, seed: int) -> Sampler:
     return Sampler(grain.MapDataset.source(rows).seed(seed).shuffle().repeat(), len(rows))
 
 
-def short_first(
-    rows: Indices, lengths: Int[np.ndarray, " all"], passes: float, seed: int
-) -> Sampler:
-    """A curriculum (Platanios et al., 2019): for that many passes, rows are drawn from a pool of
-    the shortest, which grows until it holds all. Then they are shuffled."""
-    rng, usual = np.random.default_rng(seed), shuffled(rows, seed)
-    ranked = rows[np.argsort(lengths[rows] + rng.random(len(rows)))]
-    pools = np.linspace(FIRST_POOL, 1, round(passes * len(rows))) * len(rows)
-    first = ranked[(rng.random(len(pools)) * pools).astype(int)]
-    order = usual.rows.map_with_index(lambda i, row: first[i] if i < len(first) else row)
-    return usual._replace(rows=order)
-
-
-def mixture(
-    groups: Sequence[Indices],
-    weights: Sequence[float],
-    seed: int,
-    order: Callable[[Indices, int], Sampler] = shuffled,
-) -> Sampler:
+def mixture(groups: Sequence[Indices], weights: Sequence[float], seed: int) -> Sampler:
     """As many examples as the groups hold together, shared out by weight or else by size."""
     if weights and (len(weights) != len(groups) or min(weights) <= 0):
         raise UserError("--config.dataset_weights needs one positive weight for each dataset.")
     if not weights or len(groups) == 1:
-        return order(np.concatenate(groups), seed)
-    mixed = grain.MapDataset.mix([order(group, seed).rows for group in groups], list(weights))
+        return shuffled(np.concatenate(groups), seed)
+    mixed = grain.MapDataset.mix([shuffled(group, seed).rows for group in groups], list(weights))
     return Sampler(mixed, sum(map(len, groups)))
 
 

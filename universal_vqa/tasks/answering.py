@@ -75,7 +75,7 @@ class Answering(Task):
             [p.dataset.name for p in data.parts], [p.chosen.sum() for p in data.parts]
         )
         groups = [np.flatnonzero(owners == name) for name in config.dataset.split("+")]
-        self.sampler = sampler.mixture(groups, config.dataset_weights, config.seed, self._order)
+        self.sampler = sampler.mixture(groups, config.dataset_weights, config.seed)
         self.loader = Loader(self.examples, self.mesh, config.runtime.features)
         self.constants = self.loader.resident
         self.held_out = Examples(data.held_out, self.spec.vocabulary) if data.held_out else None
@@ -131,13 +131,6 @@ class Answering(Task):
         best = calibrated(restore(workdir), self.predictor, self.data.held_out, scored)
         results = [evaluate_split(workdir, best, self.config, *split) for split in scored]
         return [result for result in results if result]
-
-    def _order(self, rows: Indices, seed: int) -> sampler.Sampler:
-        config = self.config
-        if not config.curriculum:
-            return sampler.shuffled(rows, seed)
-        passes = config.curriculum * config.schedule.epochs * config.epoch_share
-        return sampler.short_first(rows, self.examples.rows.lengths, passes, seed)
 
     def _has_softmax_loss(self) -> bool:
         """A user's loss is known by whether it ignores a constant added to all logits."""

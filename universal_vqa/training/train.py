@@ -54,7 +54,7 @@ TASKS: dict[str, Callable[[Setup], Task]] = {
 PLUGIN_KEYS = ("task", "model", "loss", "optimizer.name", "annotations")
 POSITIVE = ("epochs", "epoch_share", "batch_size", "optimizer.rate", "schedule.step_every")
 POSITIVE_AT_RUNTIME = ("microbatches", "eval_batch_size", "log_every")
-SHARES = ("dropout", "average_decay", "curriculum")
+SHARES = ("dropout", "average_decay")
 
 
 def train(

@@ -77,7 +77,8 @@ FRAMES = {
     "whether there is": Frame(
         ("Can you see", "Does the picture show", "Does the image contain", "Do you notice"),
         "(?:is|are) there",
-        phrase=f"(?:can|do) you (?:see|notice)(?! that)|does {PICTURE} (?:show(?! that)|contain|have)",
+        phrase=f"(?:can|do) you (?:see|notice)(?! that)"
+        f"|does {PICTURE} (?:show(?! that)|contain|have)",
     ),
     "whether this is": Frame(
         ("Is this a picture of", "Is this a photo of", "Would you call this"),
