@@ -36,6 +36,6 @@ def get_config(arguments: str = "") -> ConfigDict:
     if config.size == "demo":
         narrow_recipe(config, epochs=3, rate=1e-2)
         config.batch_size = 128
-        config.network.update(word_width=16, question_width=24, steps=3, blank=True)
+        config.network.update(word_width=16, question_width=24, steps=5, blank=True)
     apply_ablation(config)
     return config

@@ -2,7 +2,7 @@
 
     python -m universal_vqa.main --config=configs/ramen_clevr.py
 
-`:narrow` is a model that a CPU trains in an hour, and `:demo` takes minutes and no download.
+`:narrow` is a model that a CPU trains in half an hour, and `:demo` takes minutes and no download.
 `:ablation=no_early_fusion`, `no_late_fusion` and `mean_pooling` are the rows of Table 5.
 """
 
@@ -45,8 +45,11 @@ def get_config(arguments: str = "") -> ConfigDict:
         cpu_recipe(config)
     if config.size == "narrow":
         narrow_recipe(config, epochs=6)
+        config.network.update(question_width=64, projection_width=96, aggregator_width=96)
         config.sort_regions = on_clevr(config, True, otherwise=False)
     if config.size == "demo":
+        narrow_recipe(config, epochs=4, rate=1e-2)
+        config.update(batch_size=128, sort_regions=on_clevr(config, True, otherwise=False))
         config.network.update(word_width=16, question_width=24, projection_width=48)
         config.network.aggregator_width = 32
 

@@ -12,6 +12,7 @@ from tests.helpers import refusal, saved_arrays, uvqa
 from tests.scoring.commands import scored
 from universal_vqa.checkpoints.restore import restore
 from universal_vqa.config import load_config
+from universal_vqa.evaluation.prediction import BatchPredictor, Predicted
 from universal_vqa.files import read_json
 from universal_vqa.training.train import create_task
 
@@ -92,10 +93,12 @@ def test_prepare_train_and_evaluate(trained_on, kind, split, metric, home):
     assert (entry["metric"], entry["score"], entry["count"]) == (metric, 100, 10)
     assert not entry["trained_on_split"]
     predictions = run / f"predictions/{kind}-{split}.json"
-    assert scored(kind, home / kind, split, predictions).items() <= entry.items()
+    alone = scored(kind, home / kind, split, predictions)
+    del alone["guess"]  # a run's may also learn from its training split
+    assert alone.items() <= entry.items()
 
 
-def test_tdiucs_checkpoint_is_chosen_by_the_mean_over_types(home, tmp_path):
+def test_tdiucs_checkpoint_is_chosen_by_the_mean_over_types(home, tmp_path, monkeypatch):
     rows = [(i, i, *(("counting", "two") if i % 4 else ("color", "red"))) for i in range(40)]
     releases.write_tdiuc_split(tmp_path, "train", rows)
     uvqa("prepare", "tdiuc", "--source", tmp_path, "--name=skewed", "--data_dir", home / "data")
@@ -103,7 +106,9 @@ def test_tdiucs_checkpoint_is_chosen_by_the_mean_over_types(home, tmp_path):
     task = create_task(config, home / "data")
     always_two = np.full(len(task.held_out), task.spec.vocabulary.answer_ids["two"])
     assert np.mean(task.held_out.rows.answers[:, 0] == always_two) > 0.6
-    task.predictor = lambda weights: always_two
+    monkeypatch.setattr(
+        BatchPredictor, "__call__", lambda *_: Predicted(["two"] * len(always_two), None)
+    )
     assert task.validate(None) == pytest.approx(50)
 
 

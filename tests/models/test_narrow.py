@@ -67,15 +67,13 @@ def test_soap_is_adam_on_vectors_and_on_axes_that_are_too_long():
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), *ends)
 
 
-def test_soap_descends_a_slanted_valley_far_sooner_than_adam():
-    rng = np.random.default_rng(0)
-    left, right = (
-        np.linalg.qr(rng.normal(size=(n, n)))[0] * np.geomspace(1, 0.03, n) for n in (8, 6)
-    )
-    start, rate = rng.standard_normal((8, 6), "f"), optax.linear_schedule(0.1, 0, 200)
+def test_soap_is_adam_in_the_eigenvectors_of_the_earlier_gradients():
+    first, second = np.random.default_rng(0).standard_normal((2, 4, 4), "f")
+    optimizer = soap(1.0, b1=0.0, b2=0.5)
+    _, state = optimizer.update(first, optimizer.init(first))
+    update, _ = optimizer.update(second, state)
 
-    def loss(w):
-        return ((left.T @ w @ right) ** 2).sum()
-
-    ours, adam = (loss(descend(each(rate), loss, start, 200)) for each in (soap, optax.adam))
-    assert ours < adam / 10
+    rows, columns = (np.linalg.eigh(x @ x.T)[1] for x in (first, first.T))
+    rotated = rows.T @ second @ columns
+    variance = (first**2 + 2 * rotated**2) / 3
+    np.testing.assert_allclose(update, -rows @ (rotated / variance**0.5) @ columns.T, atol=1e-3)
