@@ -112,7 +112,7 @@ def test_what_is_wrong_with_a_model_is_named(copy):
     weights.unlink()
     assert "model.safetensors does not exist" in problem()
     (copy / "config.json").write_text(json.dumps(config | {"text_config": {}}))
-    assert "vocab_size" in problem()
+    assert "is missing or wrong: 'hidden_act'" in problem()
     (copy / "config.json").write_text(json.dumps(config | {"architectures": ["ViltModel"]}))
     assert "is a ViltModel, not a BlipForQuestionAnswering" in problem()
 

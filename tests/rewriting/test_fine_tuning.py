@@ -80,7 +80,7 @@ def test_a_run_learns_a_rewrite_and_then_serves_as_a_checkpoint(pipeline, tmp_pa
         for a, where, b in itertools.product(THINGS, RELATIONS, PLACES)
     ]
     file = write(tmp_path / "pairs.csv", "\n".join(["source,target", *rows * 12]))
-    run, values = tmp_path / "run", [f"--config.pairs={file}", "--config.epochs=3"]
+    run, values = tmp_path / "run", [f"--config.pairs={file}", "--config.epochs=5"]
     uvqa(
         "train",
         f"--config={DEMO}",

@@ -119,7 +119,7 @@ def _is_main_verb(token: Token) -> bool:
 
 
 def _is_plural_subject(token: Token) -> bool:
-    return token.dep_ == "nsubj" and token.tag_ == "NNS"
+    return token.dep_ in ("nsubj", "attr") and token.tag_ == "NNS"
 
 
 def _terms(doc: Doc, body: Sequence[Token]) -> list[Term]:
