@@ -10,7 +10,6 @@ from universal_vqa.defaults import (
     apply_ablation,
     cpu_recipe,
     glove_on_photographs,
-    narrow_recipe,
 )
 
 
@@ -26,7 +25,5 @@ def get_config(arguments: str = "") -> ConfigDict:
     if config.size:  # for a CPU
         config.network.update(word_width=32, width=64, edge_width=48, kernels=4, dropout=0.0)
         cpu_recipe(config)
-    if config.size == "narrow":
-        narrow_recipe(config, epochs=6)
     apply_ablation(config)
     return config

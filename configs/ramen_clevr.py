@@ -44,12 +44,12 @@ def get_config(arguments: str = "") -> ConfigDict:
         config.network.update(question_dropout=0.0, classifier_dropout=0.0)
         cpu_recipe(config)
     if config.size == "narrow":
-        narrow_recipe(config, epochs=6)
+        narrow_recipe(config, epochs=6, rate=4e-3)
+        config.optimizer.name = "muon"  # with SOAP it stays long at chance on comparing attributes
+        config.optimizer.options.update(consistent_rms=0.2, adam_for="vectors$|^classifier")
         config.network.update(question_width=64, projection_width=96, aggregator_width=96)
         config.sort_regions = on_clevr(config, True, otherwise=False)
     if config.size == "demo":
-        narrow_recipe(config, epochs=4, rate=1e-2)
-        config.update(batch_size=128, sort_regions=on_clevr(config, True, otherwise=False))
         config.network.update(word_width=16, question_width=24, projection_width=48)
         config.network.aggregator_width = 32
 

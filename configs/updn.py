@@ -10,7 +10,6 @@ from universal_vqa.defaults import (
     apply_ablation,
     cpu_recipe,
     glove_on_photographs,
-    narrow_recipe,
     on_clevr,
 )
 
@@ -27,7 +26,5 @@ def get_config(arguments: str = "") -> ConfigDict:
         config.network.update(word_width=32, question_width=80, width=128)
         config.network.update(attention_dropout=0.0, classifier_dropout=0.0)
         cpu_recipe(config)
-    if config.size == "narrow":
-        narrow_recipe(config, epochs=6)
     apply_ablation(config)
     return config

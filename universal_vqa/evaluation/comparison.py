@@ -36,6 +36,8 @@ class Paired(Difference, kw_only=True, omit_defaults=True):
 
 
 class Comparison(Paired, kw_only=True):
+    """Two runs on the same questions. docs/scores.md explains the fields."""
+
     first: str
     second: str
     dataset: str

@@ -2,7 +2,9 @@
 
 import collections
 import functools
+import re
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,16 +14,34 @@ from ml_collections import ConfigDict
 
 from universal_vqa import plugins
 from universal_vqa.errors import UserError
+from universal_vqa.layers.state import Arrays
 from universal_vqa.training.soap import soap
 
 Schedule = Callable[[Int[Array, ""]], Float[Array, ""]]
+
+
+def muon(
+    learning_rate: Schedule, adam_for: str = "", **options: Any
+) -> optax.GradientTransformation:
+    """Optax's, with Adam also for the matrices whose names match `adam_for`."""
+
+    def matrices(params: Arrays) -> dict[str, Any]:
+        return {
+            name: optax.contrib.MuonDimensionNumbers()
+            if getattr(x, "ndim", 0) == 2 and not (adam_for and re.search(adam_for, name))
+            else None
+            for name, x in params.items()
+        }
+
+    return optax.contrib.muon(learning_rate, muon_weight_dimension_numbers=matrices, **options)
+
 
 # Those of optax's functions that make a whole optimiser. It keeps them in one module.
 OPTIMIZERS = {
     name: function
     for name, function in vars(optax).items()
     if getattr(function, "__module__", "") == optax.adam.__module__ and not name.startswith("scale")
-} | {"sgd": functools.partial(optax.sgd, momentum=0.9), "muon": optax.contrib.muon, "soap": soap}
+} | {"sgd": functools.partial(optax.sgd, momentum=0.9), "muon": muon, "soap": soap}
 SMALL_ARRAY = 1 << 16
 # MAC halves its rate when the loss gains less than, lies below, and the rate lies above these.
 PLATEAUS = ((0.015, 0.5, 2e-5), (0.008, 0.15, 1e-5), (0.003, 0.10, 5e-6))
