@@ -7,6 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import optax
 import pytest
@@ -153,6 +154,7 @@ def test_wrong_names_are_explained(outside, model, message):
 
 
 def test_the_api_page_runs_and_leaves_the_process_alone(outside, capsys, monkeypatch):
+    jax.monitoring.clear_event_listeners()  # of the commands that other tests ran
     monkeypatch.setattr("ctypes.CDLL", None)
     monkeypatch.setattr(logging.getLogger("absl"), "level", logging.NOTSET)
     stdout, names = sys.stdout, {}

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import importlib.util
 import logging
 import os
@@ -65,7 +66,6 @@ def start_jax() -> None:
 
     if _has_only_a_cpu():
         _keep_freed_memory()
-        jax.monitoring.register_event_duration_secs_listener(_return_compilers_memory)
     distributed.initialize()
     # Hosts share the work of tuning a program, so one that found it cached would hang the others.
     if jax.process_count() == 1 and not jax.config.values["jax_compilation_cache_dir"]:
@@ -89,6 +89,7 @@ def _huge_pages() -> str:
     return HUGE_PAGES.read_text().partition("[")[2].partition("]")[0] if HUGE_PAGES.exists() else ""
 
 
+@functools.cache  # once, however many commands a notebook runs
 def _keep_freed_memory() -> None:
     """On a CPU every step allocates its buffers anew. glibc would return them to the system each
     time, and touching fresh pages can cost as much as the arithmetic.
@@ -96,6 +97,9 @@ def _keep_freed_memory() -> None:
     A large block that is kept gets split, and the heap then grows to several times its size. So
     those are returned where huge pages make that cheap, and the very largest everywhere.
     """
+    import jax
+
+    jax.monitoring.register_event_duration_secs_listener(_return_compilers_memory)
     is_asked = ASK_FOR_HUGE_PAGES in os.environ.get("GLIBC_TUNABLES", "")
     is_cheap = _huge_pages() == "always" or (_huge_pages() == "madvise" and is_asked)
     # Before JAX starts its threads, since one with an arena of its own ignores the other settings.

@@ -47,7 +47,7 @@ class Pairing(NamedTuple):
 def masked_captions(captions: Rows, rng: StepRandom) -> Cloze:
     """MLM: 15% of each caption's tokens, and at least one."""
     tokens, lengths = captions.tokens, captions.lengths
-    counts = np.ceil(MASKED_SHARE * np.append(lengths, tokens.shape[1]) - 0.5).clip(1).astype(int)
+    counts = np.ceil(MASKED_SHARE * np.append(lengths, [tokens.shape[1]]) - 0.5).clip(1).astype(int)
     noise = rng.uniform(tokens.shape[1]) + (np.arange(tokens.shape[1]) >= lengths[:, None])
     slots = noise.argsort(1)[:, : counts[-1]].astype(np.int32)
     return _hide(tokens, lengths, slots, np.arange(counts[-1]) < counts[:-1, None])
