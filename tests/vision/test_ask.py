@@ -99,7 +99,7 @@ def test_new_lengths_counts_and_picture_sizes_compile_nothing(model, caplog):
 
 @pytest.mark.parametrize("question", ["", " ?", "why " * 3000, [TOP, None]])
 def test_what_is_no_question_is_refused(model, question):
-    with pytest.raises(UserError, match="^(A|That) question"):
+    with pytest.raises(UserError, match=r"^(A|That) question"):
         model.answer(flag("red", "red", 0), question)
 
 

@@ -8,6 +8,7 @@ import msgspec
 
 from universal_vqa.evaluation.results import Scores
 from universal_vqa.reporting.runs import Entry, Evaluation, Questions, Run
+from universal_vqa.reporting.standings import standings
 from universal_vqa.reporting.table import Cell, Heading, Table
 from universal_vqa.reporting.variants import Variant, group_by
 from universal_vqa.scoring.display import leak_note
@@ -69,6 +70,12 @@ def overview(title: str, variants: Sequence[Variant], notes: Sequence[str]) -> T
         for variant in variants
         if (cell := mean_over(variant, chosen))
     }
+    for evaluation in scored:
+        rivals = [Rival(variant, evaluation).scored for variant in variants]
+        for variant, seeds, standing in zip(variants, rivals, standings(rivals), strict=True):
+            if (key := (variant.heading, evaluation.heading)) in cells:
+                interval = seeds[0][1].interval if len(seeds) == 1 else None
+                cells[key] = cells[key]._replace(standing=standing, interval=interval)
     rows = [v.heading for v in variants if any(run.entries for run in v.runs)]
     shown = list(dict.fromkeys(column for _, column in cells))
     return Table(title, "In percent.", rows, shown, cells, notes).upright()
@@ -133,7 +140,7 @@ def _baselines(entry: Entry) -> dict[Heading, float]:
         ("Score",): entry.score,
         ("Its 95% interval", "half-width, over images"): found.interval,
         ("Exact match",): found.exact_match,
-        ("Always “yes”",): found.always_yes,
+        ("Blind guess",): entry.guess.score if entry.guess else None,
         ("Shuffled images",): found.shuffled_images,
         ("Gain over those",): entry.score - found.shuffled_images,
         ("The gain's 95% interval", "half-width, over images"): found.gain_interval,

@@ -17,6 +17,8 @@ class Cell(NamedTuple):
     spread: Decimal | None = None  # the sample standard deviation over seeds
     seeds: int | None = None
     marks: str = ""
+    standing: str = ""  # beside the other models' scores
+    interval: tuple[float, float] | None = None  # at 95%, if there is one seed
 
     @classmethod
     def over_seeds(cls, scores: Sequence[float], marks: Iterable[str] = ()) -> Cell:
