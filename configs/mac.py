@@ -34,8 +34,8 @@ def get_config(arguments: str = "") -> ConfigDict:
         narrow_recipe(config, epochs=6)
         config.network.update(steps=6, blank=True)
     if config.size == "demo":
-        narrow_recipe(config, epochs=3, rate=1e-2)
+        narrow_recipe(config, epochs=3, rate=6e-3)
         config.batch_size = 128
-        config.network.update(word_width=16, question_width=24, steps=5, blank=True)
+        config.network.update(question_width=24, steps=3, blank=True)
     apply_ablation(config)
     return config
