@@ -17,6 +17,7 @@ from universal_vqa.data.question_set import read_questions
 from universal_vqa.data.table import load_table
 from universal_vqa.data.vocabulary import RESERVED_WORDS, commonest
 from universal_vqa.errors import UserError
+from universal_vqa.scoring.summary import MEANS_OVER_TYPES
 from universal_vqa.text.tokenizer import ANY_SCRIPT, WORDS, Tokenizer
 
 # The grid's 512 values would drown the oracle's 19. Patches take the second paper's code.
@@ -77,7 +78,7 @@ def hold_out(
 
 def metric_weights(part: Part) -> Float[np.ndarray, " Q"]:
     """Each chosen question's weight in its dataset's metric, at a mean of 1."""
-    if part.dataset.protocol.metric != "mean_per_type":
+    if part.dataset.protocol.metric not in MEANS_OVER_TYPES:
         return np.ones(part.chosen.sum())
     questions = itertools.compress(read_questions(part.dataset, part.split), part.chosen)
     types = [question.types["question_type"] for question in questions]

@@ -9,9 +9,8 @@ from jaxtyping import Array, Bool, Float, Int
 from universal_vqa.layers.precision import upcast
 
 SIDE = 16
-# CLEVR's camera, in heights of its picture: where the horizon lies, and the picture's width.
-HORIZON, ASPECT = -0.383, 1.5
-FOOT = 0.52  # an object stands this many of its widths below its centre, with `ASPECT` in it
+HORIZON = -0.383  # of CLEVR's camera, in heights of its picture
+FOOT = 0.52  # how far an object stands below its centre, for each unit of its box's width
 Features = Float[Array, "... D"]
 Boxes = Float[Array, "... 4"]
 

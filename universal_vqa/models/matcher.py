@@ -31,7 +31,7 @@ SENSE_WIDTH = 256
 ZOOM, FOCUS, TRUST = (10.0, 0.0, 0.0), (0.0, 0.0, 1.0), (0.5, 0.5, 0.5)
 GLIMPSES = len(ZOOM)
 ECHO = -3.0  # at the start
-PACE = 3.0  # of the priors, which have far to move, against other weights
+PACE = 3.0  # of the priors and the echo, which have far to move, against other weights
 
 
 class Frozen(nnx.Variable):

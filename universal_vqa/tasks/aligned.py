@@ -24,6 +24,7 @@ from universal_vqa.data.sampler import Indices, StepRandom
 from universal_vqa.data.vocabulary import Rows, Vocabulary, commonest
 from universal_vqa.errors import UserError
 from universal_vqa.layers.state import Arrays, ModelDef
+from universal_vqa.layers.words import RESERVED_ROWS
 from universal_vqa.models.matcher import SENSE_WIDTH, Matcher, side_code, unit
 from universal_vqa.scoring.normalised import normalised
 from universal_vqa.tasks.answering import Answering, answering, fine_tuning
@@ -140,7 +141,7 @@ def frozen_arrays(meanings: Meanings, vocabulary: Vocabulary, sample: Regions) -
     senses = (senses - senses.mean(0)) / (senses.std(0) + 1e-6)
     known, asked = np.split(np.asarray(unit(senses)), [len(answers)])
     words, senses = interpolate(asked, known, answers), senses[len(answers) :, :SENSE_WIDTH]
-    words[:2] = senses[:2] = 0
+    words[:RESERVED_ROWS] = senses[:RESERVED_ROWS] = 0
     senses = np.pad(senses, [(0, 0), (0, SENSE_WIDTH - senses.shape[1])])
     stems = [stem(text) for text in (*vocabulary.answers, *vocabulary.words)]
     numbers = np.unique(stems, return_inverse=True)[1].astype(np.float32)

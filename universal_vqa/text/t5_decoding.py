@@ -41,10 +41,8 @@ class Generator:
         while rows := list(itertools.islice(waiting, self.batch_size)):
             length = next(length for length in LENGTHS if len(ids[rows[0]]) <= length)
             source = padded([ids[row] for row in rows], self.batch_size, length)
-            limits, longest = (
-                (GROWTH * (source != PADDING).sum(1)).astype(int),
-                int(GROWTH * length),
-            )
+            limits = (GROWTH * (source != PADDING).sum(1)).astype(int)
+            longest = int(GROWTH * length)
             forced, favoured = (
                 padded([guide[row][:longest] for row in rows], self.batch_size, longest)
                 for guide in guides

@@ -9,6 +9,7 @@ from universal_vqa.errors import UserError, require_extra
 from universal_vqa.files import write_json
 from universal_vqa.reporting.analysis.answers import sub_phrase_rates
 from universal_vqa.reporting.analysis.statistics import Census, statistics
+from universal_vqa.scoring.display import aligned
 
 if TYPE_CHECKING:
     from spacy.language import Language
@@ -60,9 +61,7 @@ def _publish(path: Path, columns: Mapping[str, Mapping[str, Any]]) -> None:
         cells = [column.get(label, "") for column in columns.values()]
         if not any(isinstance(cell, list) for cell in cells):  # examples are for the file
             rows.append([label, *map(_cell, cells)])
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    for label, *cells in rows:
-        print(label.ljust(first), *map(str.rjust, cells, widths, strict=True), sep="  ")
+    print(*aligned(rows), sep="\n")
     print(f"Written to {path}\n")
 
 
