@@ -11,6 +11,7 @@ from universal_vqa.defaults import (
     apply_ablation,
     cpu_recipe,
     glove_on_photographs,
+    narrow_recipe,
     on_clevr,
 )
 
@@ -31,5 +32,7 @@ def get_config(arguments: str = "") -> ConfigDict:
         config.network.update(word_width=32, width=48, attention_width=48, glimpses=2)
         config.network.update(dropout=0.0, key_dropout=0.0, classifier_dropout=0.0)
         cpu_recipe(config)
+    if config.size == "narrow":
+        narrow_recipe(config, "soap", epochs=5)
     apply_ablation(config)
     return config

@@ -39,7 +39,7 @@ def get_config(arguments: str = "") -> ConfigDict:
         config.network.update(anchor_sizes=(16, 28, 48), anchor_ratios=(1.0,), proposal_width=64)
         config.network.update(training_candidates=400, training_proposals=64, candidates=400)
         config.network.update(sampled_anchors=128, sampled_proposals=32)
-        config.network.update(roi_size=4, region_overlap=0.5)
+        config.network.update(roi_size=4, region_overlap=0.5, only_objects=True)
         config.epochs = {"narrow": 4, "demo": 2}[config.size]
         config.optimizer.update(name="adam", rate=1e-3, clip=5.0)
         config.schedule.update(step_from=0, warmup=0.05, cosine=True)

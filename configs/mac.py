@@ -31,10 +31,10 @@ def get_config(arguments: str = "") -> ConfigDict:
         config.network.update(dropout=0.0, question_dropout=0.0)
         cpu_recipe(config)
     if config.size == "narrow":
-        narrow_recipe(config, epochs=6)
+        narrow_recipe(config, "soap", epochs=6, rate=8e-3, curriculum=0)
         config.network.update(steps=6, blank=True)
     if config.size == "demo":
-        narrow_recipe(config, epochs=3, rate=6e-3)
+        narrow_recipe(config, "soap", epochs=3, curriculum=0)
         config.batch_size = 128
         config.network.update(question_width=24, steps=3, blank=True)
     apply_ablation(config)

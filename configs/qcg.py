@@ -10,6 +10,7 @@ from universal_vqa.defaults import (
     apply_ablation,
     cpu_recipe,
     glove_on_photographs,
+    narrow_recipe,
 )
 
 
@@ -25,5 +26,8 @@ def get_config(arguments: str = "") -> ConfigDict:
     if config.size:  # for a CPU
         config.network.update(word_width=32, width=64, edge_width=48, kernels=4, dropout=0.0)
         cpu_recipe(config)
+    if config.size == "narrow":
+        narrow_recipe(config, "soap", epochs=5)
+        config.network.classifier_width = 64
     apply_ablation(config)
     return config

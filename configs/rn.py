@@ -10,6 +10,7 @@ from universal_vqa.defaults import (
     apply_ablation,
     cpu_recipe,
     glove_on_photographs,
+    narrow_recipe,
     on_clevr,
 )
 
@@ -34,5 +35,8 @@ def get_config(arguments: str = "") -> ConfigDict:
         config.network.update(word_width=32, question_width=64)
         config.network.update(pair_widths=(48, 48, 48), head_widths=(128, 128))
         cpu_recipe(config)
+    if config.size == "narrow":
+        narrow_recipe(config, "muon", epochs=5)
+        config.network.update(question_width=96, pair_widths=(64, 48, 48))
     apply_ablation(config)
     return config

@@ -10,6 +10,7 @@ from universal_vqa.defaults import (
     apply_ablation,
     cpu_recipe,
     glove_on_photographs,
+    narrow_recipe,
     on_clevr,
 )
 
@@ -26,5 +27,8 @@ def get_config(arguments: str = "") -> ConfigDict:
         config.network.update(word_width=32, question_width=80, width=128)
         config.network.update(attention_dropout=0.0, classifier_dropout=0.0)
         cpu_recipe(config)
+    if config.size == "narrow":
+        narrow_recipe(config, "soap", epochs=5)
+        config.network.update(question_width=96, width=96)
     apply_ablation(config)
     return config

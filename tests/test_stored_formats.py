@@ -32,6 +32,15 @@ def test_version_1_gives_the_same_predictions(stored):
     assert len({prediction["answer"] for prediction in expected}) > 5
 
 
+def test_a_run_from_version_1_keeps_its_network_under_a_newer_recipe(stored):
+    run, data = stored
+    config = load_config(
+        "configs/ramen_clevr.py:dataset=tiny,narrow", [f"--config.init_from={run}"]
+    )
+    assert config.network.second_pass
+    assert not create_task(config, data).spec.settings["second_pass"]
+
+
 ANSWERING = ["updn", "ban", "qcg", "mac", "rn", "shop", "zero_shot", "finetune"]
 
 

@@ -22,6 +22,7 @@ def loop_defaults(task: str) -> ConfigDict:
     config.seed = 0
     config.epochs = 25
     config.epoch_share = 1.0  # of the data in each epoch, to scale a recipe's time and its schedule
+    config.minutes = 0.0  # if given, `epoch_share` becomes what these devices do in that time
     config.batch_size = 64  # over all devices
     config.patience = 10  # epochs without a better held-out score before stopping; 0 never stops
 
@@ -43,6 +44,7 @@ def loop_defaults(task: str) -> ConfigDict:
     schedule.warmup = 0.0  # the share of all steps over which the rate rises from zero
     schedule.epochs = 0  # the length that `warmup` and `cosine` refer to; by default `epochs`
     schedule.cosine = False  # fall to zero at the last step
+    schedule.hold = 0.0  # the share of all steps before that fall begins
     schedule.halve_on_plateau = False  # MAC's rule, on the training loss
 
     # How to run. These can change when a run resumes.
@@ -51,6 +53,7 @@ def loop_defaults(task: str) -> ConfigDict:
     runtime.features = "auto"  # resident in device memory if they fit, else streaming
     runtime.microbatches = 1  # accumulate the gradient over this many pieces of each batch
     runtime.cpu_microbatch = 0  # on a CPU, pieces of this many examples instead, to fit its cache
+    runtime.cpu_device_rows = 0  # `uvqa train` makes each core a device, with a multiple of these
     runtime.eval_batch_size = 256
     runtime.log_every = 100  # steps
     runtime.save_minutes = 5.0
@@ -76,6 +79,7 @@ def answering_defaults(arguments: str, *, model: str) -> ConfigDict:
 
     # `dataset` can join several names with "+". An empty value follows the dataset's protocol.
     config.dataset_weights = ()  # each one's share of the batches; by default its size
+    config.curriculum = 0.0  # the share of all steps, at the start, that take only easy questions
     config.features = ""
     config.spatial_code = ""  # grid, position, ground or none
     config.sort_regions = False  # from left to right
@@ -100,10 +104,17 @@ def cpu_recipe(config: ConfigDict) -> None:
     config.schedule.update(warmup=0.03, cosine=True)
 
 
-def narrow_recipe(config: ConfigDict, *, epochs: int, rate: float = 8e-3) -> None:
+def narrow_recipe(
+    config: ConfigDict, optimizer: str, *, epochs: int, rate: float = 6e-3, curriculum: float = 0.25
+) -> None:
     """What takes a shrunken model to a good score on CLEVR soonest."""
     config.update(epochs=epochs, batch_size=256)
-    config.optimizer.update(name="soap", rate=rate, clip=2.0, weight_decay=0.02)
+    config.runtime.cpu_device_rows = 64
+    config.optimizer.update(name=optimizer, rate=rate, clip=2.0, weight_decay=0.02)
+    if optimizer == "muon":
+        config.optimizer.options.update(consistent_rms=0.2, adam_for="vectors$|^classifier")
+    if curriculum:  # and the rate is held for the hard questions that follow it
+        config.curriculum, config.schedule.hold = on_clevr(config, curriculum, otherwise=0.0), 0.5
     config.spatial_code = on_clevr(config, "ground", otherwise="")
 
 

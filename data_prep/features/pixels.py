@@ -32,7 +32,7 @@ from universal_vqa.data.question import content_of
 from universal_vqa.errors import UserError
 from universal_vqa.inference.extraction import Extraction
 from universal_vqa.parallel import distributed
-from universal_vqa.vision.interface import RegionNetwork
+from universal_vqa.vision.interface import RegionNetwork, are_present
 
 logger = logging.getLogger(__name__)
 
@@ -175,7 +175,8 @@ def _extract(
     with bar:
         for images, found in launched():
             for image, features, boxes in zip(images, *jax.device_get(found), strict=False):
-                writer.add(image, features, boxes)
+                kept = are_present(boxes)
+                writer.add(image, features[kept], boxes[kept])
             bar.update(len(images))
             now = time.monotonic()
             if now - committed > max(COMMIT_SECONDS, COMMIT_SHARE * (now - started)):

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from data_prep.scenes.captions import caption_scene
 from data_prep.scenes.drawing import draw_scene
 from data_prep.scenes.layout import sample_scene
-from data_prep.scenes.questions import Questioner
+from data_prep.scenes.questions import QUESTIONS_PER_SCENE, Questioner
 from data_prep.scenes.template import BUILT_IN, Template, load_templates
 from data_prep.scenes.world import ATTRIBUTES, GENERATOR, PALETTES, Palette
 from universal_vqa.errors import UserError
@@ -42,6 +42,7 @@ class Chunk(NamedTuple):
 class Job:
     split: str
     scenes: int
+    questions: int  # about each
     seed: int
     templates: list[Template]
     palette: Palette
@@ -54,6 +55,7 @@ def generate(
     *,
     scenes: int = 70_000,
     val_scenes: int | None = None,
+    questions: int = QUESTIONS_PER_SCENE,
     templates: Path | list[Template] | None = None,
     palette: str = "all",
     seed: int = 0,
@@ -62,7 +64,8 @@ def generate(
 ) -> dict[str, int]:
     """Writes a train split of `scenes` scenes and splits to score; returns their sizes."""
     val_scenes = max(1, round(scenes * VAL_SHARE)) if val_scenes is None else val_scenes
-    for flag, count in {"--scenes": scenes, "--val_scenes": val_scenes}.items():
+    sizes = {"--scenes": scenes, "--val_scenes": val_scenes, "--questions": questions}
+    for flag, count in sizes.items():
         if count < 1:
             raise UserError(f"{flag} must be at least 1, not {count}.")
     loaded = templates if isinstance(templates, list) else load_templates(templates or BUILT_IN)
@@ -70,9 +73,10 @@ def generate(
     palettes, counts = {split: _load_palette(name) for split, name in splits.items()}, {}
     with new_folder(out) as folder:
         for split, colours in palettes.items():
-            size = scenes if split.startswith("train") else val_scenes
+            is_scored = not split.startswith("train")
+            size = (val_scenes, QUESTIONS_PER_SCENE) if is_scored else (scenes, questions)
             pictures = folder / "images" / split if images else None
-            job = Job(split, size, seed, loaded, colours, pictures, captions)
+            job = Job(split, *size, seed, loaded, colours, pictures, captions)
             counts[split] = _write_split(folder, job)
     return counts
 
@@ -149,7 +153,7 @@ def _make_chunk(job: Job, start: int) -> Chunk:
         if job.pictures:
             draw_scene(scene).save(job.pictures / filename, compress_level=1)
         scenes.append(json.dumps(image | scene))
-        questions += [json.dumps(image | question) for question in questioner.ask(scene)]
+        questions += [json.dumps(image | asked) for asked in questioner.ask(scene, job.questions)]
         if job.captions:  # by their own chance, so that scenes and questions stay as they were
             texts = caption_scene(scene, random.Random(f"{job.seed}/{filename}"))
             row = {"image": filename, "split": job.split}

@@ -10,7 +10,7 @@ from data_prep.scenes.template import Filling, Template
 from data_prep.scenes.wording import word_question
 from data_prep.scenes.world import Scene
 
-QUESTIONS_PER_SCENE = 10
+QUESTIONS_PER_SCENE = 10  # in CLEVR
 SEARCH_BUDGET = 300  # choices tried before a template counts as impossible on a scene
 TRIES_PER_NODE = 6  # so that one poor early choice cannot spend the whole budget
 
@@ -38,14 +38,14 @@ class Questioner:
         self.rng = rng
         self.balances = {template: AnswerBalance(template.answers) for template in templates}
 
-    def ask(self, scene: Scene) -> list[dict[str, Any]]:
-        """Up to ten questions in CLEVR's format, each from another template."""
+    def ask(self, scene: Scene, most: int = QUESTIONS_PER_SCENE) -> list[dict[str, Any]]:
+        """Questions in CLEVR's format, each from another template."""
         choices = Choices(SceneSets(scene), self.rng)
         questions = []
         for template in sorted(self.balances, key=lambda template: self.balances[template].total):
             if question := self._ask_one(template, choices):
                 questions.append(question)
-                if len(questions) == QUESTIONS_PER_SCENE:
+                if len(questions) == most:
                     break
         return questions
 

@@ -1,4 +1,4 @@
-"""What the narrow recipes add: ground coordinates, an order of the regions, and SOAP."""
+"""What the narrow recipes add: ground coordinates, orders of the regions, a blank one, and SOAP."""
 
 import json
 import random
@@ -6,13 +6,17 @@ import random
 import jax
 import numpy as np
 import optax
+import pytest
+from flax import nnx
 
 from data_prep.scenes.boxes import scene_boxes
 from data_prep.scenes.layout import sample_scene
 from data_prep.scenes.world import PALETTES
 from universal_vqa.checkpoints.specs import ModelSpec
 from universal_vqa.data.feature_store import Extractor, Regions
-from universal_vqa.layers.spatial import ground_code
+from universal_vqa.layers.spatial import ground_code, twice
+from universal_vqa.models import Mac
+from universal_vqa.models.interface import Batch, Sizes
 from universal_vqa.training.soap import soap
 
 
@@ -46,6 +50,25 @@ def test_sorted_regions_keep_their_features_and_padding_comes_last():
     np.testing.assert_allclose(features[0, :, 0], [1, 4, 7, 0], rtol=1e-6)
     np.testing.assert_allclose(seen[0, :, 0], [0.1, 0.4, 0.7, 0], rtol=1e-6)
     assert mask.tolist() == [[True, True, True, False]]
+
+
+def test_the_second_pass_goes_from_front_to_back_and_skips_padding():
+    top = np.array([[0.2, 0.9, 0.6, 0.4], [0.3, 0.5, 0.0, 0.0]])  # lower in the picture is nearer
+    boxes = np.stack([top * 0 + 0.4, top, top * 0 + 0.5, top + 0.1], -1)
+    read, mask = twice(top[..., None], boxes, np.array([[1, 0, 1, 1], [1, 1, 0, 0]], bool))
+    assert mask.sum(1).tolist() == [6, 4]
+    np.testing.assert_allclose(read[0, :6].T, [[0.2, 0.6, 0.4, 0.6, 0.4, 0.2], [0, 0, 0, 1, 1, 1]])
+    np.testing.assert_allclose(read[1, :4].T, [[0.3, 0.5, 0.5, 0.3], [0, 0, 1, 1]])
+
+
+@pytest.mark.parametrize("blank", [False, True])
+def test_only_a_blank_region_lets_mac_tell_one_object_from_two_of_its_kind(blank):
+    settings = {"word_width": 4, "question_width": 4, "steps": 1, "blank": blank}
+    (mac := Mac(Sizes(4, 3, 5), **settings, rngs=nnx.Rngs(0))).eval()
+    words, mask = np.full((2, 1), 2), np.array([[True, False], [True, True]])
+    batch = Batch(words, np.ones(2, int), np.ones((2, 2, 3), "f"), np.ones((2, 2, 4)), mask)
+    one, two = nnx.jit(Mac.__call__)(mac, batch).logits
+    assert np.allclose(one, two, atol=1e-4) != blank
 
 
 def descend(optimizer, loss, start, steps):

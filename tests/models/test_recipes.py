@@ -57,3 +57,11 @@ def test_rate_in_each_epoch(model, dataset, rates):
     config = config_of(model, f"dataset={dataset}")
     actual = learning_rate(config, np.arange(config.epochs), steps_per_epoch=1)
     np.testing.assert_allclose(actual, 1e-4 * np.array(rates), rtol=1e-5)
+
+
+def test_a_held_rate_falls_only_afterwards():
+    config = config_of("ramen", "narrow")
+    config.update(epochs=8)
+    config.schedule.update(hold=0.5, warmup=0.0)
+    rates = learning_rate(config, np.arange(9), steps_per_epoch=1) / config.optimizer.rate
+    np.testing.assert_allclose(rates, [1, 1, 1, 1, 1, 0.854, 0.5, 0.146, 0], atol=1e-3)

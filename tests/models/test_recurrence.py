@@ -1,5 +1,9 @@
 """Each back end's recurrence against a plain scan."""
 
+import os
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -55,6 +59,25 @@ def test_tiles_of_rows_sorted_by_length_equal_a_plain_scan(monkeypatch, layer, r
         monkeypatch.setenv("UVQA_KERNELS", kernels)
         results.append(jax.jit(jax.grad(objective, (0, 1, 2), has_aux=True))(state, *arrays))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4, rtol=1e-4), *results)
+
+
+def test_tiles_on_two_devices_equal_those_on_one():
+    program = """
+import jax, numpy as np
+from flax import nnx
+from universal_vqa.layers.recurrent import GRU
+from universal_vqa.parallel.mesh import Mesh
+
+graph, state = nnx.split(GRU(3, 4, rngs=nnx.Rngs(0)))
+rng = np.random.default_rng(0)
+x, mask = rng.standard_normal((128, 5, 3), "f"), np.arange(5) <= rng.integers(5, size=(128, 1))
+gradient = jax.grad(lambda s, x: (nnx.merge(graph, s)(x, mask=mask).summary ** 2).sum(), (0, 1))
+meshes = Mesh(), Mesh(jax.devices()[:1])
+found = [m.jit(gradient)(m.replicate(state), jax.device_put(x, m.sharded)) for m in meshes]
+jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), *found)
+"""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
 
 
 def test_the_plain_form_takes_forward_derivatives(monkeypatch):

@@ -94,6 +94,12 @@ def test_only_seeds_are_averaged(tmp_path):
     assert names(tmp_path) == {"RAMEN": 2, "RAMEN, repeat=2": 1}
 
 
+def test_seeds_that_were_given_the_same_time_are_one_row(tmp_path):
+    record(tmp_path / "a", entry(50), minutes=10, epoch_share=0.21)
+    record(tmp_path / "b", entry(50), minutes=10, epoch_share=0.22, seed=1)
+    assert names(tmp_path) == {"RAMEN": 2}
+
+
 def test_a_long_name_becomes_a_note(tmp_path):
     record(tmp_path / "a", entry(50))
     record(tmp_path / "b", entry(40), config="benchmark.py:narrow")

@@ -41,6 +41,11 @@ def test_built_in_templates_cover_all_families_and_several_hops(built_in):
     assert max(program.count("relate") for program in programs) >= 2
 
 
+def test_more_questions_are_asked_only_about_training_scenes(tmp_path):
+    uvqa("generate", tmp_path, "--scenes=4", "--val_scenes=2", "--questions=15")
+    assert len(check_answers(tmp_path)) == 60 and len(read(tmp_path, "questions", "val")) == 20
+
+
 def test_each_of_two_relations_that_must_both_hold_is_needed(built_in):
     scenes, checked = read(built_in, "scenes"), 0
     for question in read(built_in, "questions"):

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -10,9 +11,11 @@ from data_prep.scenes.generate import generate
 from tests.helpers import refusal, train_command, uvqa
 from universal_vqa.config import load_config
 from universal_vqa.data.catalog import open_dataset
+from universal_vqa.inference.extraction import Extraction
 from universal_vqa.training.loop import input_pipeline
 from universal_vqa.training.train import create_task
 from universal_vqa.vision.detection_metrics import Annotated, Annotations, Labels
+from universal_vqa.vision.interface import are_present
 
 CONFIG = "configs/detector_clevr.py:narrow"
 TINY = {
@@ -76,12 +79,20 @@ def test_the_chain_from_pictures_through_the_detector_to_answers(detector, root,
     uvqa(*train_command(root, tmp_path, dataset="drawn", epochs=1, holdout=0))
     model, picture = universal_vqa.load(tmp_path), drawn / "images/val/CLEVR_val_000002.png"
     computed, stored = model.regions(picture), model.stored_regions(picture.name)
-    assert computed.features.shape == (1, 15, 24)
-    np.testing.assert_allclose(computed.features, stored.features, rtol=1e-3, atol=1e-4)
-    np.testing.assert_allclose(computed.boxes, stored.boxes, atol=1e-5)
+    assert computed.features.shape == (1, 15, 24) and 0 < computed.mask.sum() < 15
+    for ours, theirs in zip(computed, stored, strict=True):
+        np.testing.assert_allclose(ours[computed.mask], theirs[stored.mask], rtol=1e-3, atol=1e-4)
     assert "does not answer questions" in refusal("ask", detector, picture, "What?")
     wrong = ["extract", "drawn", "--features=detector", "--from", tmp_path, "--data_dir", root]
     assert "is no detector" in refusal(*wrong)
+
+
+def test_only_objects_become_regions(detector, root):
+    pictures = coloured_blocks(open_dataset(root, "drawn"), "val", None).pictures
+    extraction = Extraction.of_kind("detector", str(detector), {})
+    _, boxes = extraction.on(jax.devices())([extraction.fit(each.path) for each in pictures])
+    counts = are_present(np.asarray(boxes)).sum(1)
+    assert counts.min() >= 1 and (counts == 2).mean() >= 0.8
 
 
 def test_boxes_are_flipped_with_their_pictures(root, backbone):

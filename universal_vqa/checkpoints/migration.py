@@ -62,7 +62,7 @@ def upgrade_config(config: Mapping[str, Any]) -> dict[str, Any]:
     new["task"] = TASKS.get(config["task"], config["task"])
     new["network"] = _settings(config.get("network", {}))
     new["optimizer"] = config["optimizer"] | {"options": {}}
-    new["schedule"] = config["schedule"] | {"epochs": config["epochs"]}
+    new["schedule"] = config["schedule"] | {"epochs": config["epochs"], "hold": 0.0}
     new["demo"] = demo = dict(config["demo"])
     if maker := demo.pop("maker", ""):
         demo["data"] = maker.partition(":")[2]
@@ -73,7 +73,8 @@ def upgrade_config(config: Mapping[str, Any]) -> dict[str, Any]:
     new["size"] = "demo" if demo or config.get("generator") else "" if is_published else None
     if "model" in config:
         new |= {"ablation": None, "dataset_kind": "", "without": "", "sort_regions": False}
-    return new | {"epoch_share": 1.0}
+        new["curriculum"] = 0.0
+    return new | {"epoch_share": 1.0, "minutes": 0.0}
 
 
 def upgrade_metadata(card: Mapping[str, Any]) -> dict[str, Any]:

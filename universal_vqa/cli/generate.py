@@ -6,8 +6,9 @@ from pathlib import Path
 
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("out", type=Path, metavar="OUT", help="a new or empty folder")
+    parser.add_argument("--scenes", type=int, default=70_000, help="in the training split")
     parser.add_argument(
-        "--scenes", type=int, default=70_000, help="in the training split, with ten questions each"
+        "--questions", type=int, default=10, help="about each of those, and one a template at most"
     )
     parser.add_argument("--val_scenes", type=int, help="default: 15 for every 70 in training")
     parser.add_argument("--templates", type=Path, help="a folder of templates in CLEVR's format")
@@ -26,6 +27,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.out,
         scenes=arguments.scenes,
         val_scenes=arguments.val_scenes,
+        questions=arguments.questions,
         templates=arguments.templates,
         palette=arguments.palette,
         seed=arguments.seed,

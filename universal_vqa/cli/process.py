@@ -58,6 +58,18 @@ def restart_with_huge_pages() -> None:
         )
 
 
+def share_among_cores(pieces: int) -> None:
+    """Makes cores into devices, which take equal shares of a batch of that many pieces. A narrow
+    model's products are too small for cores to share one by one."""
+    import jax
+
+    is_ours_to_choose = {"JAX_NUM_CPU_DEVICES", "UVQA_DISTRIBUTED"}.isdisjoint(os.environ)
+    cores = range(1, (os.process_cpu_count() or 1) + 1)
+    if pieces > 0 and is_ours_to_choose and _has_only_a_cpu():
+        with contextlib.suppress(RuntimeError):  # JAX has started, as in a notebook
+            jax.config.update("jax_num_cpu_devices", max(n for n in cores if pieces % n == 0))
+
+
 def start_jax() -> None:
     """Joins the other processes of a distributed job, and turns on the compilation cache."""
     import jax
@@ -103,7 +115,9 @@ def _keep_freed_memory() -> None:
     is_asked = ASK_FOR_HUGE_PAGES in os.environ.get("GLIBC_TUNABLES", "")
     is_cheap = _huge_pages() == "always" or (_huge_pages() == "madvise" and is_asked)
     # Before JAX starts its threads, since one with an arena of its own ignores the other settings.
-    _tune_malloc(M_ARENA_MAX, 1)
+    # Several devices need theirs, or they would spend their time waiting for its lock.
+    if jax.config.values["jax_num_cpu_devices"] <= 1:
+        _tune_malloc(M_ARENA_MAX, 1)
     _tune_malloc(M_TRIM_THRESHOLD, -1)
     if not _tune_malloc(M_MMAP_THRESHOLD, LARGE_BLOCK if is_cheap else INT_MAX):
         _tune_malloc(M_MMAP_MAX, 0)  # before glibc 2.35, which knows no threshold above 32 MB

@@ -18,6 +18,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from universal_vqa.checkpoints.run_folder import read_config
     from universal_vqa.config import as_json, default_workdir, load_config
     from universal_vqa.training.train import settle_config, train
 
@@ -29,5 +30,9 @@ def run(arguments: argparse.Namespace) -> None:
         config, _ = settle_config(config, workdir, arguments.data_dir)
         print(json.dumps(as_json(config), indent=2))
         return
+    rows = config.runtime.get("cpu_device_rows", 0) * config.runtime.microbatches
+    batch_size = read_config(workdir).get("batch_size", config.batch_size)  # a run keeps its own
+    if rows > 0 and batch_size % rows == 0:
+        process.share_among_cores(batch_size // rows)
     process.start_jax()
     train(config, workdir, arguments.data_dir)

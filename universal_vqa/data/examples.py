@@ -110,6 +110,7 @@ class Examples:
             for part in parts
         )
         counts = np.concatenate([store.counts for store in self.stores])[self._stored]
+        self.region_counts = counts
         self.region_shape = (len(counts), int(counts.max()), self.stores[0].extractor.width)
 
     def __len__(self) -> int:

@@ -11,6 +11,7 @@ from jaxtyping import Bool, Int
 from universal_vqa.errors import UserError
 
 Indices = Int[np.ndarray, " Q"]
+EASY_SHARE = 0.25
 
 
 class Sampler(NamedTuple):
@@ -32,6 +33,16 @@ def mixture(groups: Sequence[Indices], weights: Sequence[float], seed: int) -> S
         return shuffled(np.concatenate(groups), seed)
     mixed = grain.MapDataset.mix([shuffled(group, seed).rows for group in groups], list(weights))
     return Sampler(mixed, sum(map(len, groups)))
+
+
+def easiest(rows: Indices, difficulty: Int[np.ndarray, " Q"]) -> Indices:
+    return rows[difficulty[rows] <= np.quantile(difficulty[rows], EASY_SHARE)]
+
+
+def beginning_with(first: Sampler, count: int, usual: Sampler) -> Sampler:
+    """The first `count` examples come from another sampler."""
+    rows = usual.rows.map_with_index(lambda i, row: first.rows[i] if i < count else row)
+    return usual._replace(rows=rows)
 
 
 def some_of_each(groups: Int[np.ndarray, " Q"], most: int, seed: int) -> Sampler:

@@ -66,6 +66,7 @@ class Extraction:
     @classmethod
     def of_detector(cls, workdir: Path, checkpoint: Checkpoint) -> Extraction:
         geometry = {key: getattr(checkpoint.spec.settings, key) for key in DETECTOR_GEOMETRY}
+        geometry |= {"only_objects": True} if checkpoint.spec.settings.only_objects else {}
         arrays = checkpoint.weights.evaluated
         return cls("detector", str(workdir.resolve()), geometry, checkpoint.model_def, arrays)
 

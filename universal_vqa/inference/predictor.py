@@ -31,6 +31,7 @@ from universal_vqa.layers.precision import activation_type, products_in
 from universal_vqa.layers.weight_norm import assume_norms, measure_norms
 from universal_vqa.models.interface import Output
 from universal_vqa.text.tokenizer import WORDS
+from universal_vqa.vision.interface import are_present
 from universal_vqa.vision.pictures import Picture
 
 QUESTIONS_AT_ONCE = 8  # or a single one: those two shapes are all that ever compiles
@@ -287,7 +288,8 @@ class Predictor:
             digest.update(array.data)
         if not (regions := self._remembered.pop(digest.digest(), None)):
             features, boxes = jax.device_get(self._extraction[1]([fitted]))
-            regions = Regions(features, boxes, np.ones(boxes.shape[:2], bool))
+            kept = are_present(boxes)[..., None]  # the rest are padding, so that one shape compiles
+            regions = Regions(features * kept, boxes * kept, kept[..., 0])
         self._remembered[digest.digest()] = regions
         if len(self._remembered) > REMEMBERED_PICTURES:
             del self._remembered[next(iter(self._remembered))]

@@ -1,7 +1,9 @@
 """Where regions lie: codes that tell a model, and the overlap of two boxes."""
 
+import operator
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -53,6 +55,22 @@ def with_ground_code(features: Features, boxes: Boxes) -> Float[Array, "... D+4"
 def left_to_right(boxes: Float[Array, "B N 4"], mask: Bool[Array, "B N"]) -> Int[Array, "B N"]:
     """The order of the regions on that floor, with padding last."""
     return jnp.argsort(jnp.where(mask, ground_code(boxes)[..., 0], jnp.inf))
+
+
+def twice(
+    regions: Float[Array, "B N D"], boxes: Float[Array, "B N 4"], mask: Bool[Array, "B N"]
+) -> tuple[Float[Array, "B 2*N D+1"], Bool[Array, "B 2*N"]]:
+    """The regions as they come and then from front to back, with a feature that says which pass it
+    is, and their mask."""
+    depth = ground_code(boxes)[..., 1]
+    first, second = jnp.argsort(~mask), jnp.argsort(jnp.where(mask, depth, jnp.inf))
+    step, count = jnp.arange(2 * mask.shape[1]), mask.sum(1, keepdims=True)
+    again = step >= count
+    order = jnp.take_along_axis(
+        jnp.hstack([first, second]), step + again * (mask.shape[1] - count), 1, mode="clip"
+    )
+    read = jax.vmap(operator.getitem)(regions, order)
+    return jnp.concatenate([read, again[..., None].astype(read.dtype)], -1), step < 2 * count
 
 
 def iou[Either: (Array, np.ndarray)](

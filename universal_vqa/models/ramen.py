@@ -15,6 +15,7 @@ from universal_vqa.layers.dropout import Dropout
 from universal_vqa.layers.fusion import EarlyFusion, LateFusion
 from universal_vqa.layers.linear import Linear
 from universal_vqa.layers.recurrent import GRU
+from universal_vqa.layers.spatial import twice
 from universal_vqa.layers.words import WordTable
 from universal_vqa.models.interface import Batch, Output, Sizes
 from universal_vqa.models.question import QuestionEncoder
@@ -26,7 +27,8 @@ class Ramen(nnx.Module):
     """Recurrent Aggregation of Multimodal Embeddings Network. The defaults are the paper's.
 
     The widths of the two GRUs are those of each direction. `early_fusion`, `late_fusion` and
-    `mean_pooling` are the ablations of Table 5.
+    `mean_pooling` are the ablations of Table 5. `second_pass` is not the paper's. It shows the
+    same network each region again, so that a narrow one need not remember them all.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class Ramen(nnx.Module):
         early_fusion: bool = True,
         late_fusion: bool = True,
         mean_pooling: bool = False,
+        second_pass: bool = False,
         rngs: nnx.Rngs,
     ):
         question, width = 2 * question_width, projection_width
@@ -50,7 +53,8 @@ class Ramen(nnx.Module):
         self.question = QuestionEncoder(WordTable(sizes.words, word_width, rngs=rngs), reader)
         self.question_dropout = Dropout(question_dropout, rngs=rngs)
 
-        self.early_fusion = EarlyFusion(sizes.features, question if early_fusion else 0)
+        self.second_pass, features = second_pass, sizes.features + second_pass
+        self.early_fusion = EarlyFusion(features, question if early_fusion else 0)
         self.projection = Linear(self.early_fusion.widths, width, rngs=rngs)
         self.residual = nnx.List(Linear(width, width, rngs=rngs) for _ in range(RESIDUAL_LAYERS))
         self.late_fusion = LateFusion(width, question if late_fusion else 0)
@@ -67,6 +71,8 @@ class Ramen(nnx.Module):
 
     def __call__(self, batch: Batch) -> Output:
         r, mask = batch.regions, batch.region_mask
+        if self.second_pass:
+            r, mask = twice(r, batch.boxes, mask)
         q = self.question_dropout(self.question(batch).summary)
 
         c = self.early_fusion(r, q, mask)  # equation 1

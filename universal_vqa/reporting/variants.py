@@ -19,7 +19,8 @@ from universal_vqa.reporting.runs import MODEL_NAMES, Entry, Evaluation, Run, re
 IGNORED = {"seed", "features", "eval_splits"}
 # These say how other values came about.
 IGNORED |= {"command", "size", "ablation", "dataset_kind", "schedule.epochs"} | {
-    f"runtime.{key}" for key in ("features", "eval_batch_size", "log_every", "save_minutes")
+    f"runtime.{key}"
+    for key in ("features", "cpu_device_rows", "eval_batch_size", "log_every", "save_minutes")
 }
 EMPTY_IS_ALL = {"sources", "levels", "samples", "questions_per_image"}
 MOST_IN_A_NAME = 4  # changed values, or runs
@@ -144,9 +145,10 @@ def _as_text(config: Mapping[str, Any]) -> Settings:
             return "+".join(map(text, value)) or "()"
         return value if value and isinstance(value, str) else json.dumps(value)
 
+    measured = {"epoch_share"} if config.get("minutes") else set()
     return {
         key: "all" if key in EMPTY_IS_ALL and not config[key] else text(config[key])
-        for key in sorted(config.keys() - IGNORED)
+        for key in sorted(config.keys() - IGNORED - measured)
     }
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from universal_vqa.data.catalog import Dataset
 from universal_vqa.data.examples import Examples
 from universal_vqa.data.feature_store import Regions
 from universal_vqa.data.loader import Loader
-from universal_vqa.data.sampler import Indices, StepRandom
+from universal_vqa.data.sampler import Indices, Sampler, StepRandom
 from universal_vqa.data.vocabulary import Rows
 from universal_vqa.errors import UserError
 from universal_vqa.evaluation.calibrating import calibrated
@@ -76,6 +77,8 @@ class Answering(Task):
         )
         groups = [np.flatnonzero(owners == name) for name in config.dataset.split("+")]
         self.sampler = sampler.mixture(groups, config.dataset_weights, config.seed)
+        if config.curriculum:
+            self.sampler = self._easy_first(groups)
         self.loader = Loader(self.examples, self.mesh, config.runtime.features)
         self.constants = self.loader.resident
         self.held_out = Examples(data.held_out, self.spec.vocabulary) if data.held_out else None
@@ -131,6 +134,15 @@ class Answering(Task):
         best = calibrated(restore(workdir), self.predictor, self.data.held_out, scored)
         results = [evaluate_split(workdir, best, self.config, *split) for split in scored]
         return [result for result in results if result]
+
+    def _easy_first(self, groups: Sequence[Indices]) -> Sampler:
+        """Among few objects and words, it is plain sooner which word means which object."""
+        config, rows = self.config, self.examples.rows
+        difficulty = rows.lengths * self.examples.region_counts[rows.image].astype(int)
+        groups = [sampler.easiest(group, difficulty) for group in groups]
+        easy = sampler.mixture(groups, config.dataset_weights, config.seed)
+        steps = config.curriculum * (config.schedule.epochs or config.epochs) * self.steps_per_epoch
+        return sampler.beginning_with(easy, round(steps) * config.batch_size, self.sampler)
 
     def _has_softmax_loss(self) -> bool:
         """A user's loss is known by whether it ignores a constant added to all logits."""

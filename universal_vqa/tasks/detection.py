@@ -151,7 +151,7 @@ class Detection(Task):
     def _detect(self) -> Pass:
         def detect(weights: Weights, pixels: UInt8[Array, "B H W 3"]) -> tuple:
             with products_in(self.dtype):
-                return self.model_def.build(weights.evaluated).detect(pixels, self.dtype)[1:]
+                return self.model_def.build(weights.evaluated).detect(pixels, self.dtype)[1:4]
 
         return self.mesh.one_pass(detect, self.config.batch_size)
 

@@ -14,6 +14,7 @@ from universal_vqa.checkpoints.specs import ModelSpec
 from universal_vqa.config import assign, flatten
 from universal_vqa.errors import UserError
 from universal_vqa.layers.state import Arrays, ModelDef, path_name
+from universal_vqa.models import default_settings
 from universal_vqa.text.word_vectors import GLOVE
 
 UNSEEN_ANSWER_BIAS = -8.0  # so that a new answer does not start out ahead of the learned ones
@@ -81,7 +82,9 @@ def inherit_config(config: ConfigDict, parent: RunMetadata, explicit: Mapping[st
         raise UserError(
             f"init_from holds a {parent.spec.model} model, and the config is {config.model}."
         )
-    theirs = flatten(parent.config)
+    # An option that is newer than the parent had its default there.
+    defaults = {k: v for k, v in default_settings(config.model).items() if k in config.network}
+    theirs = flatten({"network": defaults}) | flatten(parent.config)
     values = {k: v for k, v in theirs.items() if k.startswith(INHERITED) and "dropout" not in k}
     if conflicts := [key for key in values if explicit.get(key, values[key]) != values[key]]:
         listed = ", ".join(f"{key}={values[key]!r}, not {explicit[key]!r}" for key in conflicts)

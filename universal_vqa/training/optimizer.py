@@ -94,7 +94,8 @@ def learning_rate(
     if schedule.warmup:
         rate *= jnp.minimum((step + 1) / (schedule.warmup * total), 1)
     if schedule.cosine:
-        rate *= optax.cosine_decay_schedule(1.0, total)(step)
+        held = int(schedule.hold * total)
+        rate *= optax.cosine_decay_schedule(1.0, total - held)(jnp.maximum(step - held, 0))
     return rate
 
 

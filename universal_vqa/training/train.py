@@ -39,6 +39,7 @@ from universal_vqa.tasks.task import Setup, Task
 from universal_vqa.tasks.zero_shot import zero_shot
 from universal_vqa.training import resume
 from universal_vqa.training.loop import Loop
+from universal_vqa.training.pace import affordable_share
 from universal_vqa.training.writers import MetricWriter
 
 Folder = str | os.PathLike
@@ -54,7 +55,7 @@ TASKS: dict[str, Callable[[Setup], Task]] = {
 PLUGIN_KEYS = ("task", "model", "loss", "optimizer.name", "annotations")
 POSITIVE = ("epochs", "epoch_share", "batch_size", "optimizer.rate", "schedule.step_every")
 POSITIVE_AT_RUNTIME = ("microbatches", "eval_batch_size", "log_every")
-SHARES = ("dropout", "average_decay")
+SHARES = ("dropout", "average_decay", "schedule.hold", "curriculum")
 
 
 def train(
@@ -80,6 +81,10 @@ def train(
     stored, task = run_to_resume(workdir), create_task(config, root, workdir)
     if stored:
         resume.check_data(stored, task.metadata, workdir)
+    elif task.config.minutes:
+        epoch_share = affordable_share(Loop(task))
+        del task  # its features may fill the device
+        task = create_task(config, root, workdir, epoch_share)
     loop, first = Loop(task), distributed.is_first_process()
     # Every process takes a lock, so that all those of a second job are refused.
     with sole_writer(workdir, ".lock" if first else f".lock-{jax.process_index()}"):
@@ -109,7 +114,10 @@ def settle_config(
 
 
 def create_task(
-    given: ConfigDict, data_dir: Folder | None = None, workdir: Path | None = None
+    given: ConfigDict,
+    data_dir: Folder | None = None,
+    workdir: Path | None = None,
+    epoch_share: float | None = None,
 ) -> Task:
     root, (config, stored) = data_root(data_dir), settle_config(given, workdir, data_dir)
     if config.demo:
@@ -120,6 +128,7 @@ def create_task(
         config.runtime.precision = activation_type(config.runtime.precision)
     config.runtime.precision = choose_precision(config.runtime.precision)
     config.schedule.epochs = config.schedule.epochs or config.epochs
+    config.epoch_share = epoch_share or config.epoch_share
     setup = Setup(config, root, Mesh(), explicit_values(given), stored)
     tasks = TASKS | ALIGNED_TASKS if config.get("model") in ALIGNED_MODELS else TASKS
     task = plugins.find(tasks, config.task, "task")(setup)
@@ -159,6 +168,8 @@ def _check_numbers(config: ConfigDict) -> None:
     for key in (*POSITIVE, *(f"runtime.{key}" for key in POSITIVE_AT_RUNTIME)):
         if not 0 < config[key] < math.inf:
             raise UserError(f"--config.{key} must be above zero and finite, not {config[key]}.")
+    if config.minutes == math.inf:
+        raise UserError("--config.minutes must be finite.")
     if not 0 <= config.seed < 2**31:
         raise UserError(f"--config.seed must lie between 0 and 2**31 - 1, not {config.seed}.")
     # What other people's code makes of its arguments is its own business.

@@ -26,7 +26,7 @@ from universal_vqa.errors import UserError
 from universal_vqa.layers.linear import Linear, uniform
 from universal_vqa.layers.precision import upcast
 from universal_vqa.vision.boxes import moved_by, nms
-from universal_vqa.vision.interface import Found, RegionNetwork
+from universal_vqa.vision.interface import ABSENT, Found, RegionNetwork
 from universal_vqa.vision.pictures import resized
 from universal_vqa.vision.resnet import Maps, ResNet, ResNetSettings, convolve, stride_after
 from universal_vqa.vision.sampling import roi_align
@@ -34,6 +34,7 @@ from universal_vqa.vision.sampling import roi_align
 HEAD_OFFSET_UNITS = np.array([0.1, 0.1, 0.2, 0.2], np.float32)
 TRAINING_OVERLAP = 0.7  # above which a proposal is suppressed
 INITIAL_BOUND = 0.01 * 3**0.5  # for the paper's standard deviation of 0.01
+MAY_BE_ZERO = ("frozen_stages", "only_objects")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,10 +56,11 @@ class DetectorSettings:
     candidates: int = 6000
     regions: int = 15
     region_overlap: float = 0.7
+    only_objects: bool = False  # leave out the regions of background, and repeats
 
     def check(self, backbone: ResNetSettings) -> None:
         for key, value in dataclasses.asdict(self).items():
-            if key != "frozen_stages" and not (np.size(value) and np.min(value) > 0):
+            if key not in MAY_BE_ZERO and not (np.size(value) and np.min(value) > 0):
                 raise UserError(f"--config.network.{key} must be above zero, not {value}.")
         if self.trunk_stages >= len(backbone.depths):
             raise UserError(
@@ -92,6 +94,7 @@ class Detections(NamedTuple):
     boxes: Float[Array, "B N 4"]  # as fractions of the image
     classes: Int[Array, "B N"]  # the best of the K, leaving background aside
     confidence: Float[Array, "B N"]
+    foreground: Float[Array, "B N"]  # the chance that it is of any class
 
 
 class FasterRcnn(RegionNetwork):
@@ -153,7 +156,7 @@ class FasterRcnn(RegionNetwork):
         classes = chances.argmax(-1)
         boxes = moved_by(proposals, verdicts.offsets_for(classes) * HEAD_OFFSET_UNITS)
         boxes = (boxes / self.corner()).clip(0, 1)
-        return Detections(verdicts.features, boxes, classes, chances.max(-1))
+        return Detections(verdicts.features, boxes, classes, chances.max(-1), chances.sum(-1))
 
     def pixels_seen(self) -> int:
         return self.settings.image_width * self.settings.image_height
@@ -162,7 +165,10 @@ class FasterRcnn(RegionNetwork):
         return resized(image, self.settings.image_width, self.settings.image_height)
 
     def regions(self, fitted: UInt8[Array, "B H W 3"], dtype: DTypeLike) -> Found:
-        return self.detect(fitted, dtype)[:2]
+        features, boxes, _, _, foreground = self.detect(fitted, dtype)
+        if not self.settings.only_objects:
+            return features, boxes
+        return jax.vmap(self._objects)(features, boxes, foreground)
 
     def corner(self) -> Float32[np.ndarray, " 4"]:
         """What turns fractions of the image into pixels."""
@@ -174,6 +180,15 @@ class FasterRcnn(RegionNetwork):
         x, y = np.meshgrid(*((np.arange(count) + 0.5) * self.stride for count in cells))
         centres, half = np.stack([x, y], -1)[:, :, None], self._anchor_shapes() / 2
         return np.concatenate([centres - half, centres + half], -1, dtype="f4").reshape(-1, 4)
+
+    def _objects(
+        self, features: Float[Array, "N D"], boxes: Float[Array, "N 4"], chances: Float[Array, " N"]
+    ) -> Found:
+        """One region for each object, and the likeliest if there is none. The others lose their
+        boxes."""
+        scores = jnp.where(chances >= jnp.minimum(0.5, chances.max()), chances, -jnp.inf)
+        kept, survived = nms(boxes, scores, self.settings.region_overlap, len(boxes))
+        return features[kept], jnp.where(survived[:, None], boxes[kept], ABSENT)
 
     def _anchor_shapes(self) -> Float[np.ndarray, "S 2"]:
         sizes, ratios = self.settings.anchor_sizes, self.settings.anchor_ratios

@@ -2,16 +2,22 @@
 
 from typing import Any
 
+import numpy as np
 from flax import nnx
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 from PIL import Image
 
 Found = tuple[Float[Array, "B N D"], Float[Array, "B N 4"]]  # boxes as fractions of the image
+ABSENT = -1.0  # each corner of a region that is to be left out
+
+
+def are_present(boxes: Float[np.ndarray, "... N 4"]) -> Bool[np.ndarray, "... N"]:
+    return (boxes != ABSENT).any(-1)
 
 
 class RegionNetwork(nnx.Module):
-    """An extractor, which gives every picture `region_count` regions of `width` features."""
+    """An extractor, which gives every picture up to `region_count` regions of `width` features."""
 
     region_count: int
     width: int

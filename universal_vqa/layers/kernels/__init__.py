@@ -6,6 +6,7 @@ differentiation (`jax.jvp`, `jax.jacfwd`) needs. All is decided while a function
 
 import contextlib
 import contextvars
+import functools
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -47,9 +48,20 @@ def compute_capability() -> float:
     return float(capability) if capability[:1].isdigit() else 0.0
 
 
-def on_each_shard(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Runs `function` on each device's rows of its arrays, since XLA cannot divide a kernel."""
+def shards() -> int:
+    mesh = _mesh.get()
+    return 1 if mesh is None else mesh.size
+
+
+def on_each_shard(function: Callable[..., Any], *whole: Any) -> Callable[..., Any]:
+    """Runs `function(*whole, *arrays)` on each device's rows of the arrays, since XLA cannot divide
+    a kernel."""
     if (mesh := _mesh.get()) is None or mesh.size == 1:
-        return function
+        return functools.partial(function, *whole)
     rows = PartitionSpec(mesh.axis_names)
-    return jax.shard_map(function, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False)
+
+    @jax.shard_map(mesh=mesh, in_specs=(PartitionSpec(), rows), out_specs=rows, check_vma=False)
+    def divided(whole: tuple, arrays: tuple) -> Any:
+        return function(*whole, *arrays)
+
+    return lambda *arrays: divided(whole, arrays)

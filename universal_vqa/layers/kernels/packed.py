@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Shaped
 
-from universal_vqa.layers.kernels import product
+from universal_vqa.layers.kernels import on_each_shard, product, shards
 from universal_vqa.layers.kernels.cell import Cell, State
 
 TILE = 32  # rows
@@ -28,7 +28,7 @@ class Weights(NamedTuple):
 
 def suits(rows: int, kernel: Float[Array, "H G"], dtype: jnp.dtype) -> bool:
     is_narrow = kernel.size <= LARGEST_KERNEL and dtype == kernel.dtype
-    return product.on_cpu() and is_narrow and rows > 2 * TILE and rows % TILE == 0
+    return product.on_cpu() and is_narrow and rows > 2 * TILE and rows % (TILE * shards()) == 0
 
 
 def recur(
@@ -39,6 +39,12 @@ def recur(
     mask: Bool[Array, "B T"],
 ) -> tuple[Float[Array, "B T D*H"], Float[Array, "B D*H"]]:
     """As `recurrence.recur`. `offsets` are what each direction adds to its input's term."""
+    return on_each_shard(functools.partial(_in_tiles, cell), weights)(sequence, offsets, mask)
+
+
+def _in_tiles(
+    cell: Cell, weights: Sequence[Weights], sequence: Array, offsets: Sequence[Array], mask: Array
+) -> tuple[Array, Array]:
     order = jnp.argsort((mask * jnp.arange(mask.shape[1])).max(1))
     back = jnp.argsort(order)
 
