@@ -32,7 +32,7 @@ def get_config(arguments: str = "") -> ConfigDict:
     config.network.update(aggregator_width=1024, classifier_width=2048, classifier_dropout=0.5)
     config.network.question_dropout = ByKind(config, 0.0, vqa1=0.5, vqa2=0.5, vqacp2=0.5)
     config.network.update(early_fusion=True, late_fusion=True, mean_pooling=False)
-    config.network.second_pass = False
+    config.network.update(second_pass=False, update_bias=0.0)
     config.update(loss="bce", epochs=25, batch_size=64)
     config.optimizer.update(name="adamax", rate=5e-4, clip=50.0)
     config.schedule.first_epochs = (0.5, 1.0, 1.5, 2.0)
@@ -45,9 +45,9 @@ def get_config(arguments: str = "") -> ConfigDict:
         config.network.update(question_dropout=0.0, classifier_dropout=0.0)
         cpu_recipe(config)
     if config.size == "narrow":
-        narrow_recipe(config, "muon", epochs=6)  # with SOAP it is slow to compare attributes
+        narrow_recipe(config, "muon", epochs=6, rate=4e-3)
         config.network.update(question_width=64, projection_width=80, aggregator_width=64)
-        config.network.update(classifier_width=256)
+        config.network.update(classifier_width=256, update_bias=1.5)
         config.network.second_pass = on_clevr(config, True, otherwise=False)
         config.sort_regions = on_clevr(config, True, otherwise=False)
     if config.size == "demo":

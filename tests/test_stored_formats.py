@@ -19,7 +19,7 @@ from universal_vqa.checkpoints.manager import Checkpoints
 from universal_vqa.config import load_config
 from universal_vqa.files import read_json, write_json
 from universal_vqa.training.loop import Loop
-from universal_vqa.training.train import create_task
+from universal_vqa.training.train import create_task, settle_config
 
 
 def test_version_1_gives_the_same_predictions(stored):
@@ -37,7 +37,7 @@ def test_a_run_from_version_1_keeps_its_network_under_a_newer_recipe(stored):
     config = load_config(
         "configs/ramen_clevr.py:dataset=tiny,narrow", [f"--config.init_from={run}"]
     )
-    assert config.network.second_pass
+    assert settle_config(config, None, data)[0].network.second_pass
     assert not create_task(config, data).spec.settings["second_pass"]
 
 

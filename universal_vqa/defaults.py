@@ -79,7 +79,7 @@ def answering_defaults(arguments: str, *, model: str) -> ConfigDict:
 
     # `dataset` can join several names with "+". An empty value follows the dataset's protocol.
     config.dataset_weights = ()  # each one's share of the batches; by default its size
-    config.curriculum = 0.0  # the share of all steps, at the start, that take only easy questions
+    config.curriculum = 0.0  # the share of all steps, at the start, on the images of fewest regions
     config.features = ""
     config.spatial_code = ""  # grid, position, ground or none
     config.sort_regions = False  # from left to right
@@ -105,7 +105,7 @@ def cpu_recipe(config: ConfigDict) -> None:
 
 
 def narrow_recipe(
-    config: ConfigDict, optimizer: str, *, epochs: int, rate: float = 6e-3, curriculum: float = 0.25
+    config: ConfigDict, optimizer: str, *, epochs: int, rate: float = 6e-3, curriculum: float = 0.35
 ) -> None:
     """What takes a shrunken model to a good score on CLEVR soonest."""
     config.update(epochs=epochs, batch_size=256)

@@ -1,6 +1,5 @@
 """Making the most of a run's time: a given length, easy questions first, and every core."""
 
-import itertools
 import os
 import types
 
@@ -51,14 +50,15 @@ def test_a_budget_that_cannot_be_is_refused(tiny_data, tmp_path, flag):
     assert flag.partition("=")[0] in refusal(*arguments, f"--config.{flag}")
 
 
-def test_a_curriculum_takes_the_easiest_quarter_and_then_all(tiny_data):
+def test_a_curriculum_takes_the_emptiest_scenes_twice_and_then_all(tiny_data):
     flags = ["--config.epochs=4", "--config.batch_size=40", "--config.holdout=0"]
     task = create_task(load_config("configs/rn.py:dataset=tiny,narrow", flags), tiny_data)
-    rows = task.examples.rows
-    difficulty = rows.lengths * task.examples.regions(rows.image).mask.sum(1)
-    first, second = itertools.batched(task.sampler.rows[:800], 400, strict=True)
-    assert set(first) == set(np.flatnonzero(difficulty <= np.sort(difficulty)[99]))
-    assert sorted(second) == list(range(400))
+    objects = task.examples.regions(task.examples.rows.image).mask.sum(1)
+    easy = np.flatnonzero(objects <= np.sort(objects)[80]).tolist()
+    taken = list(task.sampler.rows[:800])
+    assert len(easy) < 200 and sorted(taken[: 2 * len(easy)]) == sorted(2 * easy)
+    assert not set(taken[2 * len(easy) :][:20]) <= set(easy)
+    assert sorted(taken[400:]) == list(range(400))
 
 
 @pytest.mark.skipif(os.process_cpu_count() < 2, reason="it needs two cores")

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Int
 from universal_vqa.errors import UserError
 
 Indices = Int[np.ndarray, " Q"]
-EASY_SHARE = 0.25
+EASY_SHARE = 0.2
 
 
 class Sampler(NamedTuple):
@@ -36,6 +36,7 @@ def mixture(groups: Sequence[Indices], weights: Sequence[float], seed: int) -> S
 
 
 def easiest(rows: Indices, difficulty: Int[np.ndarray, " Q"]) -> Indices:
+    """That share of the rows, and any others that are no harder."""
     return rows[difficulty[rows] <= np.quantile(difficulty[rows], EASY_SHARE)]
 
 

@@ -87,16 +87,25 @@ def _gru_update(from_input: Gates, from_state: Gates, state: State) -> State:
 
 
 class GRU(Recurrent):
-    """PyTorch's variant, which has two biases for each gate."""
+    """PyTorch's variant, which has two biases for each gate. A positive `update_bias` makes it
+    start out keeping more of its state."""
 
     cell = Cell(_gru_update, gates=3, state_parts=1)
 
     def __init__(
-        self, inputs: int | Sequence[int], width: int, *, directions: int = 1, rngs: nnx.Rngs
+        self,
+        inputs: int | Sequence[int],
+        width: int,
+        *,
+        directions: int = 1,
+        update_bias: float = 0.0,
+        rngs: nnx.Rngs,
     ):
         linear = functools.partial(Linear, outputs=3 * width, bound=width**-0.5, rngs=rngs)
         self.from_input = nnx.List(linear(inputs) for _ in range(directions))
         self.from_state = nnx.List(linear(width) for _ in range(directions))
+        for layer in self.from_state:
+            layer.bias[...] += jnp.repeat(jnp.array([0, update_bias, 0], jnp.float32), width)
 
     def state_weights(self) -> list[StateWeights]:
         return [(linear.kernels[0][...], linear.bias[...]) for linear in self.from_state]

@@ -9,6 +9,8 @@ The two later norms, the bidirectional question encoder and the dropout are not 
 are in its authors' code. Unlike that code, both GRUs and all norms skip padding.
 """
 
+import functools
+
 from flax import nnx
 
 from universal_vqa.layers.dropout import Dropout
@@ -27,8 +29,8 @@ class Ramen(nnx.Module):
     """Recurrent Aggregation of Multimodal Embeddings Network. The defaults are the paper's.
 
     The widths of the two GRUs are those of each direction. `early_fusion`, `late_fusion` and
-    `mean_pooling` are the ablations of Table 5. `second_pass` is not the paper's. It shows the
-    same network each region again, so that a narrow one need not remember them all.
+    `mean_pooling` are the ablations of Table 5. `update_bias` and `second_pass` are not the
+    paper's. The second shows each region again, so that a narrow GRU need not remember them all.
     """
 
     def __init__(
@@ -46,10 +48,12 @@ class Ramen(nnx.Module):
         late_fusion: bool = True,
         mean_pooling: bool = False,
         second_pass: bool = False,
+        update_bias: float = 0.0,
         rngs: nnx.Rngs,
     ):
         question, width = 2 * question_width, projection_width
-        reader = GRU(word_width, question_width, directions=2, rngs=rngs)
+        bigru = functools.partial(GRU, directions=2, update_bias=update_bias, rngs=rngs)
+        reader = bigru(word_width, question_width)
         self.question = QuestionEncoder(WordTable(sizes.words, word_width, rngs=rngs), reader)
         self.question_dropout = Dropout(question_dropout, rngs=rngs)
 
@@ -59,9 +63,7 @@ class Ramen(nnx.Module):
         self.residual = nnx.List(Linear(width, width, rngs=rngs) for _ in range(RESIDUAL_LAYERS))
         self.late_fusion = LateFusion(width, question if late_fusion else 0)
         fused = self.late_fusion.widths
-        self.aggregator = (
-            None if mean_pooling else GRU(fused, aggregator_width, directions=2, rngs=rngs)
-        )
+        self.aggregator = None if mean_pooling else bigru(fused, aggregator_width)
 
         self.hidden = Linear(
             fused if mean_pooling else 2 * aggregator_width, classifier_width, rngs=rngs

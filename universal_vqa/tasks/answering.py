@@ -36,6 +36,8 @@ from universal_vqa.text.word_vectors import find_word_vectors, load_word_vectors
 
 logger = logging.getLogger(__name__)
 
+EASY_PASSES = 2  # at most, however long the run
+
 
 def answering(setup: Setup, kind: type[Answering] | None = None) -> Answering:
     source = open_source(setup)
@@ -136,13 +138,13 @@ class Answering(Task):
         return [result for result in results if result]
 
     def _easy_first(self, groups: Sequence[Indices]) -> Sampler:
-        """Among few objects and words, it is plain sooner which word means which object."""
-        config, rows = self.config, self.examples.rows
-        difficulty = rows.lengths * self.examples.region_counts[rows.image].astype(int)
-        groups = [sampler.easiest(group, difficulty) for group in groups]
+        """Among few objects, it is plain sooner which of them a question compares."""
+        config, objects = self.config, self.examples.region_counts[self.examples.rows.image]
+        groups = [sampler.easiest(group, objects) for group in groups]
         easy = sampler.mixture(groups, config.dataset_weights, config.seed)
-        steps = config.curriculum * (config.schedule.epochs or config.epochs) * self.steps_per_epoch
-        return sampler.beginning_with(easy, round(steps) * config.batch_size, self.sampler)
+        total = config.schedule.epochs * self.steps_per_epoch * config.batch_size
+        count = min(round(config.curriculum * total), EASY_PASSES * easy.epoch_size)
+        return sampler.beginning_with(easy, count, self.sampler)
 
     def _has_softmax_loss(self) -> bool:
         """A user's loss is known by whether it ignores a constant added to all logits."""
