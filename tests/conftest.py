@@ -25,6 +25,7 @@ def pytest_configure(config):
         config.add_cleanup(folder.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    os.environ["JAX_NUM_CPU_DEVICES"] = "1"  # or a command could change it for all later tests
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 
 

@@ -62,7 +62,8 @@ def test_a_curriculum_takes_the_emptiest_scenes_twice_and_then_all(tiny_data):
 
 
 @pytest.mark.skipif(os.process_cpu_count() < 2, reason="it needs two cores")
-def test_the_command_makes_cores_into_devices(tiny_data, tmp_path):
+def test_the_command_makes_cores_into_devices(tiny_data, tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_NUM_CPU_DEVICES")
     arguments = train_command(tiny_data, tmp_path, "updn", epochs=1, batch_size=128)
     arguments[1] = arguments[1].replace("small", "narrow")
     assert "2 x cpu" in finish(start(arguments, JAX_PLATFORMS="cpu"))

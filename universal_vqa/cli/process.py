@@ -20,6 +20,7 @@ INT_MAX = 2**31 - 1
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -3, -4, -8
 HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 ASK_FOR_HUGE_PAGES = "glibc.malloc.hugetlb=1"
+KEEP_TO_ONE_CORE = "--xla_cpu_multi_thread_eigen=false"
 LARGE_BLOCK = 64 << 20
 LOGGERS = [logging.getLogger(name) for name in ("universal_vqa", "data_prep")]
 
@@ -64,10 +65,11 @@ def share_among_cores(pieces: int) -> None:
     import jax
 
     is_ours_to_choose = {"JAX_NUM_CPU_DEVICES", "UVQA_DISTRIBUTED"}.isdisjoint(os.environ)
-    cores = range(1, (os.process_cpu_count() or 1) + 1)
-    if pieces > 0 and is_ours_to_choose and _has_only_a_cpu():
+    devices = max(n for n in range(1, (os.process_cpu_count() or 1) + 1) if pieces % n == 0)
+    if devices > 1 and is_ours_to_choose and _has_only_a_cpu():
         with contextlib.suppress(RuntimeError):  # JAX has started, as in a notebook
-            jax.config.update("jax_num_cpu_devices", max(n for n in cores if pieces % n == 0))
+            jax.config.update("jax_num_cpu_devices", devices)
+            os.environ["XLA_FLAGS"] = f"{KEEP_TO_ONE_CORE} {os.environ.get('XLA_FLAGS', '')}"
 
 
 def start_jax() -> None:

@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
         return
     rows = config.runtime.get("cpu_device_rows", 0) * config.runtime.microbatches
     batch_size = read_config(workdir).get("batch_size", config.batch_size)  # a run keeps its own
-    if rows > 0 and batch_size % rows == 0:
+    if 0 < rows <= batch_size and batch_size % rows == 0:
         process.share_among_cores(batch_size // rows)
     process.start_jax()
     train(config, workdir, arguments.data_dir)

@@ -70,10 +70,7 @@ class Mesh:
         """Compiles a function whose results every device gets whole, unless told otherwise."""
         traced = kernels.tracing_for(self.mesh)(function)
         options = {"out_shardings": self.replicated} | options
-        compiler_options = COMPILER_OPTIONS.get(self.platform)
-        if self.platform == "cpu" and len(self.mesh.local_devices) > 1:  # each keeps to one core
-            compiler_options = COMPILER_OPTIONS["cpu"] | {"xla_cpu_multi_thread_eigen": False}
-        return jax.jit(traced, compiler_options=compiler_options, **options)
+        return jax.jit(traced, compiler_options=COMPILER_OPTIONS.get(self.platform), **options)
 
     def one_pass(self, function: Callable[[Any, Any], Any], batch_size: int) -> Pass:
         """Turns `function(constants, batch)` into `run(constants, read, count)`, which gives every
