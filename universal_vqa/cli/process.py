@@ -65,11 +65,13 @@ def share_among_cores(pieces: int) -> None:
     import jax
 
     is_ours_to_choose = {"JAX_NUM_CPU_DEVICES", "UVQA_DISTRIBUTED"}.isdisjoint(os.environ)
-    devices = max(n for n in range(1, (os.process_cpu_count() or 1) + 1) if pieces % n == 0)
+    cores = os.process_cpu_count() or 1
+    devices = max(n for n in range(1, cores + 1) if pieces % n == 0)
     if devices > 1 and is_ours_to_choose and _has_only_a_cpu():
         with contextlib.suppress(RuntimeError):  # JAX has started, as in a notebook
             jax.config.update("jax_num_cpu_devices", devices)
-            os.environ["XLA_FLAGS"] = f"{KEEP_TO_ONE_CORE} {os.environ.get('XLA_FLAGS', '')}"
+            if devices == cores:  # spare ones can still help with wide features
+                os.environ["XLA_FLAGS"] = f"{KEEP_TO_ONE_CORE} {os.environ.get('XLA_FLAGS', '')}"
 
 
 def start_jax() -> None:
