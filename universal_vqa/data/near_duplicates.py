@@ -13,11 +13,12 @@ import numpy as np
 from jaxtyping import Float32
 from tqdm import tqdm
 
-from universal_vqa.data.feature_store import FeatureStore
+from universal_vqa.data.feature_store import Extractor, FeatureStore
 from universal_vqa.data.table import cached
 
 SAME_PICTURE = 0.6  # the cosine between signatures; docs/captions.md has the margin
 SAME_SCENE = 0.99  # annotations are copied exactly, and are few enough to be alike by chance
+SAME_OBJECTS = 0.85  # so are a detector's few objects, but a copy moves their features
 WAVES, WAVE_WIDTH = 5, 40  # along each side; the values that a signature keeps for each pair
 IMAGES_AT_ONCE = 64
 
@@ -36,13 +37,18 @@ def near_duplicates(
     centre = np.concatenate([here, there]).mean(0)
     ours = _unit(here[[store.rows[name] for name in names]] - centre)
     theirs = _unit(there[[elsewhere.rows[key] for key in keys]] - centre)
-    same = SAME_SCENE if store.extractor.kind == "scene" else SAME_PICTURE
-    found = {}
+    same, found = _threshold(store.extractor), {}
     for start in range(0, len(names), IMAGES_AT_ONCE):
         cosines = ours[start : start + IMAGES_AT_ONCE] @ theirs.T
         for row in np.flatnonzero((cosines > same).any(1)):
             found[names[start + row]] = keys[cosines[row].argmax()]
     return found
+
+
+def _threshold(extractor: Extractor) -> float:
+    if extractor.kind == "scene":
+        return SAME_SCENE
+    return SAME_OBJECTS if extractor.settings.get("only_objects") else SAME_PICTURE
 
 
 def _signatures(store: FeatureStore) -> Float32[np.ndarray, "I S"]:
