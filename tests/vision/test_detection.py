@@ -80,8 +80,11 @@ def test_the_chain_from_pictures_through_the_detector_to_answers(detector, root,
     model, picture = universal_vqa.load(tmp_path), drawn / "images/val/CLEVR_val_000002.png"
     computed, stored = model.regions(picture), model.stored_regions(picture.name)
     assert computed.features.shape == (1, 15, 24) and 0 < computed.mask.sum() < 15
-    for ours, theirs in zip(computed, stored, strict=True):
-        np.testing.assert_allclose(ours[computed.mask], theirs[stored.mask], rtol=1e-3, atol=1e-4)
+    ours, theirs = computed.mask, stored.mask
+    np.testing.assert_allclose(
+        computed.features[ours], stored.features[theirs], rtol=1e-3, atol=1e-4
+    )
+    np.testing.assert_allclose(computed.boxes[ours], stored.boxes[theirs], atol=1e-5)
     assert "does not answer questions" in refusal("ask", detector, picture, "What?")
     wrong = ["extract", "drawn", "--features=detector", "--from", tmp_path, "--data_dir", root]
     assert "is no detector" in refusal(*wrong)

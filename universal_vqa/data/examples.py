@@ -109,9 +109,9 @@ class Examples:
             int((part.table.words.lengths[part.chosen] > vocabulary.max_tokens).sum())
             for part in parts
         )
-        counts = np.concatenate([store.counts for store in self.stores])[self._stored]
-        self.region_counts = counts
-        self.region_shape = (len(counts), int(counts.max()), self.stores[0].extractor.width)
+        self.region_counts = np.concatenate([store.counts for store in self.stores])[self._stored]
+        most = int(self.region_counts.max())
+        self.region_shape = (len(self._stored), most, self.stores[0].extractor.width)
 
     def __len__(self) -> int:
         return len(self.rows.lengths)

@@ -151,7 +151,8 @@ class Detection(Task):
     def _detect(self) -> Pass:
         def detect(weights: Weights, pixels: UInt8[Array, "B H W 3"]) -> tuple:
             with products_in(self.dtype):
-                return self.model_def.build(weights.evaluated).detect(pixels, self.dtype)[1:4]
+                found = self.model_def.build(weights.evaluated).detect(pixels, self.dtype)
+            return found.boxes, found.classes, found.confidence
 
         return self.mesh.one_pass(detect, self.config.batch_size)
 
