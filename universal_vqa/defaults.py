@@ -111,8 +111,6 @@ def narrow_recipe(
     config.update(epochs=epochs, batch_size=256)
     config.runtime.cpu_device_rows = 64
     config.optimizer.update(name=optimizer, rate=rate, clip=2.0, weight_decay=0.02)
-    if optimizer == "muon":
-        config.optimizer.options.update(consistent_rms=0.2, adam_for="vectors$|^classifier")
     if curriculum:  # and the rate is held for the hard questions that follow it
         config.curriculum, config.schedule.hold = on_clevr(config, curriculum, otherwise=0.0), 0.5
     config.spatial_code = on_clevr(config, "ground", otherwise="")

@@ -1,4 +1,4 @@
-"""What the narrow recipes add: ground coordinates, orders of the regions, a blank one, and SOAP."""
+"""What the narrow recipes add: ground coordinates, orders of regions, a blank one, optimisers."""
 
 import json
 import random
@@ -13,10 +13,12 @@ from data_prep.scenes.boxes import scene_boxes
 from data_prep.scenes.layout import sample_scene
 from data_prep.scenes.world import PALETTES
 from universal_vqa.checkpoints.specs import ModelSpec
+from universal_vqa.config import load_config
 from universal_vqa.data.feature_store import Extractor, Regions
 from universal_vqa.layers.spatial import ground_code, twice
 from universal_vqa.models import Mac
 from universal_vqa.models.interface import Batch, Sizes
+from universal_vqa.training.optimizer import create_optimizer, muon
 from universal_vqa.training.soap import soap
 
 
@@ -69,6 +71,26 @@ def test_only_a_blank_region_lets_mac_tell_one_object_from_two_of_its_kind(blank
     batch = Batch(words, np.ones(2, int), np.ones((2, 2, 3), "f"), np.ones((2, 2, 4)), mask)
     one, two = nnx.jit(Mac.__call__)(mac, batch).logits
     assert np.allclose(one, two, atol=1e-4) != blank
+
+
+@pytest.mark.parametrize("model", ["ramen", "rn", "mac"])
+def test_a_narrow_recipe_takes_another_optimiser(model):
+    flags = ["--config.optimizer.name=sgd", "--config.optimizer.weight_decay=0"]
+    config = load_config(f"configs/benchmark.py:model={model},narrow", flags)
+    optimizer, params = create_optimizer(config.optimizer, lambda _: 0.5), np.ones(2, "f")
+    update, _ = optimizer.update(params, optimizer.init(params), params)
+    np.testing.assert_allclose(update, -0.5)
+
+
+def test_muon_orthogonalises_at_adams_size_and_leaves_words_and_answers_to_adam():
+    gradient = np.random.default_rng(0).standard_normal((16, 32), "f")
+    params = dict.fromkeys(["hidden.kernels.0", "classifier.kernels.0", "words.vectors"], gradient)
+    optimizer = muon(1.0)
+    updates, _ = jax.jit(optimizer.update)(params, optimizer.init(params), params)
+    hidden = updates.pop("hidden.kernels.0")
+    np.testing.assert_allclose(np.linalg.svdvals(hidden), 0.2 * 32**0.5, rtol=0.35)
+    for update in updates.values():  # Adam's first step knows only the signs
+        np.testing.assert_allclose(update, -np.sign(gradient) * abs(update).mean(), rtol=1e-3)
 
 
 def descend(optimizer, loss, start, steps):

@@ -18,7 +18,7 @@ from universal_vqa.data.feature_store import Extractor, Regions
 from universal_vqa.data.vocabulary import Rows, Vocabulary
 from universal_vqa.errors import UserError, choose
 from universal_vqa.layers.precision import upcast
-from universal_vqa.layers.spatial import SPATIAL_CODES, left_to_right
+from universal_vqa.layers.spatial import LEFT_TO_RIGHT, SPATIAL_CODES, order_on_floor
 from universal_vqa.layers.state import Arrays
 from universal_vqa.models import model_class
 from universal_vqa.models.interface import Batch, Output, Sizes
@@ -73,7 +73,8 @@ class ModelSpec:
             (chosen,) = np.isin(grids, self.levels).repeat(grids**2).nonzero()
             regions = Regions(*(field[:, chosen] for field in regions))
         if self.sort_regions:
-            order = left_to_right(jnp.asarray(regions.boxes), jnp.asarray(regions.mask))
+            boxes, mask = jnp.asarray(regions.boxes), jnp.asarray(regions.mask)
+            order = order_on_floor(boxes, mask, LEFT_TO_RIGHT)
             regions = jax.tree.map(lambda field: jax.vmap(operator.getitem)(field, order), regions)
         return regions
 

@@ -13,6 +13,7 @@ from universal_vqa.layers.precision import upcast
 SIDE = 16
 HORIZON = -0.383  # of CLEVR's camera, in heights of its picture
 FOOT = 0.52  # how far an object stands below its centre, for each unit of its box's width
+LEFT_TO_RIGHT, FRONT_TO_BACK = 0, 1  # the first two values of the ground code
 Features = Float[Array, "... D"]
 Boxes = Float[Array, "... 4"]
 
@@ -52,9 +53,11 @@ def with_ground_code(features: Features, boxes: Boxes) -> Float[Array, "... D+4"
     return jnp.concatenate([upcast(features), ground_code(boxes)], -1)
 
 
-def left_to_right(boxes: Float[Array, "B N 4"], mask: Bool[Array, "B N"]) -> Int[Array, "B N"]:
-    """The order of the regions on that floor, with padding last."""
-    return jnp.argsort(jnp.where(mask, ground_code(boxes)[..., 0], jnp.inf))
+def order_on_floor(
+    boxes: Float[Array, "B N 4"], mask: Bool[Array, "B N"], direction: int
+) -> Int[Array, "B N"]:
+    """The order of the regions in that direction, with padding last."""
+    return jnp.argsort(jnp.where(mask, ground_code(boxes)[..., direction], jnp.inf))
 
 
 def twice(
@@ -62,8 +65,7 @@ def twice(
 ) -> tuple[Float[Array, "B 2*N D+1"], Bool[Array, "B 2*N"]]:
     """The regions as they come and then from front to back, with a feature that says which pass it
     is, and their mask."""
-    depth = ground_code(boxes)[..., 1]
-    first, second = jnp.argsort(~mask), jnp.argsort(jnp.where(mask, depth, jnp.inf))
+    first, second = jnp.argsort(~mask), order_on_floor(boxes, mask, FRONT_TO_BACK)
     step, count = jnp.arange(2 * mask.shape[1]), mask.sum(1, keepdims=True)
     again = step >= count
     order = jnp.take_along_axis(

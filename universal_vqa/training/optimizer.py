@@ -21,9 +21,10 @@ Schedule = Callable[[Int[Array, ""]], Float[Array, ""]]
 
 
 def muon(
-    learning_rate: Schedule, adam_for: str = "", **options: Any
+    learning_rate: Schedule, adam_for: str = "vectors$|^classifier", **options: Any
 ) -> optax.GradientTransformation:
-    """Optax's, with Adam also for the matrices whose names match `adam_for`."""
+    """Optax's, with updates of Adam's size, so that the two can share a rate. Adam also takes the
+    matrices whose names match `adam_for`."""
 
     def matrices(params: Arrays) -> dict[str, Any]:
         return {
@@ -33,6 +34,7 @@ def muon(
             for name, x in params.items()
         }
 
+    options.setdefault("consistent_rms", 0.2)
     return optax.contrib.muon(learning_rate, muon_weight_dimension_numbers=matrices, **options)
 
 
