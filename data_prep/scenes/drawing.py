@@ -8,6 +8,7 @@ import functools
 import json
 import math
 import random
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float32
@@ -43,17 +44,25 @@ Vectors = Float32[np.ndarray, "H W 3"]
 Values = Float32[np.ndarray, "H W"]
 
 
-def draw_scene(scene: Scene) -> Image.Image:
+class Drawing(NamedTuple):
+    picture: Image.Image
+    fewest_pixels: int  # that show of any one object
+
+
+def draw_scene(scene: Scene) -> Drawing:
     """The lamps move a little from scene to scene, as a function of the scene."""
     rng = random.Random(json.dumps(scene["objects"]))
     lamps = _unit(LAMPS + vector([[rng.uniform(-0.2, 0.2) for _ in lamp] for lamp in LAMPS]))
     things = sorted(scene["objects"], key=lambda thing: -thing["pixel_coords"][2])
     boxes = [pixel_box(thing, scene["directions"]["right"]) for thing in things]
     picture = _ground(boxes, brightness=rng.uniform(0.92, 1.08))
-    for thing, (x1, y1, x2, y2) in zip(things, boxes, strict=True):
+    owners = Image.new("L", picture.size)  # of each pixel; 0 is the ground
+    for number, (thing, (x1, y1, x2, y2)) in enumerate(zip(things, boxes, strict=True), 1):
         sprite = _sprite(thing, round(x2 - x1), round(y2 - y1), lamps)
-        picture.paste(sprite, (round(x1), round(y1)), sprite)
-    return picture
+        corner = round(x1), round(y1)
+        picture.paste(sprite, corner, sprite)
+        owners.paste(number, corner, sprite.getchannel("A").convert("1", dither=Image.Dither.NONE))
+    return Drawing(picture, min(owners.histogram()[1 : 1 + len(things)], default=0))
 
 
 def _ground(boxes: list[tuple[float, float, float, float]], brightness: float) -> Image.Image:

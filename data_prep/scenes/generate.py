@@ -26,6 +26,7 @@ from universal_vqa.files import new_folder
 VAL_SHARE = 15 / 70  # validation scenes per training scene, as in CLEVR
 # A chunk has its own seed and answer tallies, so the output is the same on any number of cores.
 SCENES_PER_CHUNK = 250
+MIN_VISIBLE_PIXELS = 200  # as in CLEVR's generator, so that no question asks about a hidden object
 CAPTIONS = "captions.jsonl"
 COGENT = {"trainA": "A", "valA": "A", "valB": "B"}  # its splits, and their palettes
 
@@ -151,7 +152,9 @@ def _make_chunk(job: Job, start: int) -> Chunk:
         image = {"split": job.split, "image_index": index, "image_filename": filename}
         scene = sample_scene(rng, job.palette)
         if job.pictures:
-            draw_scene(scene).save(job.pictures / filename, compress_level=1)
+            while (drawing := draw_scene(scene)).fewest_pixels < MIN_VISIBLE_PIXELS:
+                scene = sample_scene(rng, job.palette)
+            drawing.picture.save(job.pictures / filename, compress_level=1)
         scenes.append(json.dumps(image | scene))
         questions += [json.dumps(image | asked) for asked in questioner.ask(scene, job.questions)]
         if job.captions:  # by their own chance, so that scenes and questions stay as they were
