@@ -257,7 +257,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    models = [*MODELS, *PIXEL_KINDS]
+    # `attributes` adds one small product to the detector.
+    models = [*MODELS, *(kind for kind in PIXEL_KINDS if kind != "attributes")]
     parser.add_argument("--cards", nargs="+", choices=CARDS, default=["h100", "t4"])
     parser.add_argument("--models", nargs="+", choices=models, default=models)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=["clevr"])

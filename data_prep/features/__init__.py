@@ -18,6 +18,7 @@ KINDS = {
     "scene": "scene",
     "bottom_up": "bottom_up",
     "detector": "detector",
+    "attributes": "detector",
     "pyramid": "pyramid",
     "pooled_pyramid": "pyramid",
     "siglip": "siglip",

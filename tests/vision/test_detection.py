@@ -12,6 +12,7 @@ from tests.helpers import refusal, train_command, uvqa
 from universal_vqa.config import load_config
 from universal_vqa.data.catalog import open_dataset
 from universal_vqa.inference.extraction import Extraction
+from universal_vqa.layers.spatial import iou
 from universal_vqa.training.loop import input_pipeline
 from universal_vqa.training.train import create_task
 from universal_vqa.vision.detection_metrics import Annotated, Annotations, Labels
@@ -74,12 +75,13 @@ def test_it_learns_to_find_objects_in_new_pictures(detector):
     assert (detector / "boxes-drawn-val.jpg").exists()
 
 
-def test_the_chain_from_pictures_through_the_detector_to_answers(detector, root, drawn, tmp_path):
-    uvqa("extract", "drawn", "--features=detector", "--from", detector, "--data_dir", root)
-    uvqa(*train_command(root, tmp_path, dataset="drawn", epochs=1, holdout=0))
+@pytest.mark.parametrize(("kind", "width"), [("detector", 24), ("attributes", 4)])
+def test_the_chain_from_pictures_to_answers(detector, root, drawn, tmp_path, kind, width):
+    uvqa("extract", "drawn", "--features", kind, "--from", detector, "--data_dir", root)
+    uvqa(*train_command(root, tmp_path, dataset="drawn", features=kind, epochs=1, holdout=0))
     model, picture = universal_vqa.load(tmp_path), drawn / "images/val/CLEVR_val_000002.png"
     computed, stored = model.regions(picture), model.stored_regions(picture.name)
-    assert computed.features.shape == (1, 15, 24) and 0 < computed.mask.sum() < 15
+    assert computed.features.shape == (1, 15, width) and 0 < computed.mask.sum() < 15
     ours, theirs = computed.mask, stored.mask
     np.testing.assert_allclose(
         computed.features[ours], stored.features[theirs], rtol=1e-3, atol=1e-4
@@ -96,6 +98,18 @@ def test_only_objects_become_regions(detector, root):
     _, boxes = extraction.on(jax.devices())([extraction.fit(each.path) for each in pictures])
     counts = are_present(np.asarray(boxes)).sum(1)
     assert counts.min() >= 1 and (counts == 2).mean() >= 0.8
+
+
+def test_attributes_are_the_chances_of_the_words_in_the_classes(detector, root):
+    pictures = coloured_blocks(open_dataset(root, "drawn"), "val", None).pictures
+    extraction = Extraction.of_kind("attributes", str(detector), {})
+    found = extraction.on(jax.devices())([extraction.fit(each.path) for each in pictures])
+    right = []
+    for picture, features, boxes in zip(pictures, *jax.device_get(found), strict=True):
+        blue, cube, green, red = features[iou(picture.labels.boxes, boxes).argmax(1)].T
+        np.testing.assert_allclose(red + green + blue, cube, atol=2e-3)
+        right += list(np.argmax([red, green, blue], 0) == picture.labels.classes)
+    assert np.mean(right) > 0.9
 
 
 def test_boxes_are_flipped_with_their_pictures(root, backbone):

@@ -21,6 +21,7 @@ from universal_vqa.errors import UserError
 from universal_vqa.layers.precision import activation_type, choose_precision, products_in
 from universal_vqa.layers.state import ModelDef, split
 from universal_vqa.parallel.mesh import Mesh
+from universal_vqa.vision.attributes import Attributes
 from universal_vqa.vision.backbone import read_backbone
 from universal_vqa.vision.interface import Found, RegionNetwork
 from universal_vqa.vision.pictures import Picture, open_picture
@@ -64,11 +65,15 @@ class Extraction:
         return cls(kind, backbone.origin, geometry, model_def, arrays)
 
     @classmethod
-    def of_detector(cls, workdir: Path, checkpoint: Checkpoint) -> Extraction:
-        geometry = {key: getattr(checkpoint.spec.settings, key) for key in DETECTOR_GEOMETRY}
-        geometry |= {"only_objects": True} if checkpoint.spec.settings.only_objects else {}
+    def of_detector(cls, kind: str, workdir: Path, checkpoint: Checkpoint) -> Extraction:
+        spec, model_def = checkpoint.spec, checkpoint.model_def
         arrays = checkpoint.weights.evaluated
-        return cls("detector", str(workdir.resolve()), geometry, checkpoint.model_def, arrays)
+        geometry = {key: getattr(spec.settings, key) for key in DETECTOR_GEOMETRY}
+        geometry |= {"only_objects": True} if spec.settings.only_objects else {}
+        if kind == "attributes":
+            model_def = ModelDef(lambda rngs: Attributes(spec.create_model(rngs), spec.classes))
+            arrays = {f"detector.{path}": array for path, array in arrays.items()}
+        return cls(kind, str(workdir.resolve()), geometry, model_def, arrays)
 
     @classmethod
     def of_network(
@@ -113,7 +118,7 @@ def _pyramid(kind: str, origin: str, settings: Mapping[str, Any]) -> Extraction:
 
 
 def _detector(kind: str, origin: str, settings: Mapping[str, Any]) -> Extraction:
-    return Extraction.of_detector(Path(origin), restore(Path(origin), DetectorSpec))
+    return Extraction.of_detector(kind, Path(origin), restore(Path(origin), DetectorSpec))
 
 
 def _blip(kind: str, origin: str, settings: Mapping[str, Any]) -> Extraction:
@@ -138,6 +143,7 @@ PIXEL_KINDS: dict[str, Callable[[str, str, Mapping[str, Any]], Extraction]] = {
     "pyramid": _pyramid,
     "pooled_pyramid": _pyramid,
     "detector": _detector,
+    "attributes": _detector,
     "siglip": _siglip,
     "blip": _blip,
 }
