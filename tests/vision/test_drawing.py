@@ -51,6 +51,13 @@ def test_only_the_pixels_that_show_are_counted():
         assert fewest == pytest.approx(red, rel=0.15) and (fewest == 0) == (column == 200)
 
 
+def test_pictures_change_no_question_while_no_object_is_hidden(tmp_path):
+    uvqa("generate", tmp_path / "with", "--scenes=2", "--images")
+    uvqa("generate", tmp_path / "without", "--scenes=2")
+    name = "questions/CLEVR_train_questions.json"
+    assert (tmp_path / "with" / name).read_text() == (tmp_path / "without" / name).read_text()
+
+
 def test_pictures_belong_to_their_scenes_and_hide_no_object(tmp_path):
     def scenes(name, *flags):
         uvqa("generate", tmp_path / name, "--scenes=50", "--val_scenes=1", *flags)

@@ -1,8 +1,7 @@
 """A detector's regions, each described by what the detector takes it for.
 
 A class such as "large red metal cube" is made of words, and a region's features are the chance of
-each. The head's own features also say how the object is lit and what lies around it, which a narrow
-model takes long to ignore, and which differs from drawn pictures to real ones.
+each. The head's own features hold much else, which a narrow model would have to learn to ignore.
 """
 
 from collections.abc import Sequence
